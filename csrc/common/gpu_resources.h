@@ -1,0 +1,99 @@
+// Owners of CUDA objects, all in the primary context of the first visible GPU.
+// Releasing ignores errors: at exit, or after a fork, the runtime is already gone.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "common/gpu.h"
+
+namespace edgefas {
+
+// Selects our GPU, and afterwards the one that the program had selected.
+class DeviceScope {
+ public:
+  DeviceScope() {
+    check(cudaGetDevice(&previous_));
+    if (previous_ != 0) check(cudaSetDevice(0));
+  }
+  DeviceScope(const DeviceScope&) = delete;
+  ~DeviceScope() {
+    if (previous_ != 0) cudaSetDevice(previous_);
+  }
+
+ private:
+  int previous_ = 0;
+};
+
+template <class Handle, cudaError_t (*Release)(Handle)>
+class Owned {
+ public:
+  Owned() = default;
+  Owned(const Owned&) = delete;
+  ~Owned() {
+    if (handle_) Release(handle_);
+  }
+  Handle get() const { return handle_; }
+  uintptr_t address() const { return reinterpret_cast<uintptr_t>(handle_); }
+
+ protected:
+  Handle handle_{};
+};
+
+// Freeing it waits for the work that may still use it.
+struct DeviceMemory : Owned<void*, cudaFree> {
+  explicit DeviceMemory(size_t bytes) : size(bytes) {
+    if (bytes) check(cudaMalloc(&handle_, bytes));
+  }
+  size_t size;
+};
+
+struct PinnedMemory : Owned<void*, cudaFreeHost> {
+  explicit PinnedMemory(size_t bytes) : size(bytes) {
+    check(cudaHostAlloc(&handle_, std::max<size_t>(bytes, 1), cudaHostAllocMapped));
+  }
+  size_t size;
+};
+
+// It does not wait for the default stream, whose work would also break a capture.
+struct Stream : Owned<cudaStream_t, cudaStreamDestroy> {
+  Stream() { check(cudaStreamCreateWithFlags(&handle_, cudaStreamNonBlocking)); }
+};
+
+struct Event : Owned<cudaEvent_t, cudaEventDestroy> {
+  Event() { check(cudaEventCreateWithFlags(&handle_, cudaEventDisableTiming)); }
+};
+
+// Scratch memory in stream order. It keeps what it was given, so later calls cost no system call.
+struct MemoryPool : Owned<cudaMemPool_t, cudaMemPoolDestroy> {
+  MemoryPool() {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    check(cudaMemPoolCreate(&handle_, &properties));
+    uint64_t keep = 256 << 20;
+    check(cudaMemPoolSetAttribute(handle_, cudaMemPoolAttrReleaseThreshold, &keep));
+  }
+};
+
+// What `enqueue` puts on the stream, recorded for replay. Other threads may use CUDA meanwhile.
+struct Graph : Owned<cudaGraphExec_t, cudaGraphExecDestroy> {
+  template <class Enqueue>
+  Graph(cudaStream_t stream, const Enqueue& enqueue) {
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    try {
+      enqueue();
+    } catch (...) {
+      if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) cudaGraphDestroy(graph);
+      cudaGetLastError();
+      throw;
+    }
+    check(cudaStreamEndCapture(stream, &graph));
+    const cudaError_t status = cudaGraphInstantiateWithFlags(&handle_, graph, 0);
+    cudaGraphDestroy(graph);
+    check(status);
+  }
+};
+
+}  // namespace edgefas

@@ -1,0 +1,214 @@
+// One launch centres, whitens, squares, sums and takes the minimum. A block handles one panel of
+// one Gaussian for one tile of rows, so even a single face spreads over many multiprocessors.
+// A tile's last block adds the shares up in a fixed order: results repeat exactly.
+#include <cuda_fp16.h>
+
+#include "mahalanobis/mahalanobis_gpu.h"
+
+namespace edgefas {
+namespace {
+
+constexpr int kWidth = GpuPanels::kWidth;
+constexpr int kFewRows = 4, kFewThreads = 512;
+constexpr int kTileThreads = 128, kDepth = 16;
+
+struct Problem {
+  GpuPanels gaussians;
+  Features features;
+  Scores out;
+  unsigned* arrived;  // for each tile, the blocks that have finished
+  float* shares;      // (N, K, panels)
+};
+
+struct Place {
+  int64_t tile, first_row;
+  int k, panel;
+
+  __device__ Place(const GpuPanels& gaussians, int tile_rows) {
+    const unsigned panels = gaussians.panels(), per_tile = panels * gaussians.count;
+    tile = blockIdx.x / per_tile;
+    first_row = tile * tile_rows;
+    k = blockIdx.x % per_tile / panels;
+    panel = panels - 1 - blockIdx.x % panels;  // the longest starts first
+  }
+};
+
+__device__ inline float to_float(float value) { return value; }
+__device__ inline float to_float(__half value) { return __half2float(value); }
+
+template <class T>
+__device__ inline float centred(const Problem& problem, const float* mean, int64_t row, int i) {
+  if (row >= problem.features.rows || i >= problem.gaussians.dimension) return 0;
+  const T* features = static_cast<const T*>(problem.features.data);
+  return to_float(features[row * problem.features.row_stride + i]) - mean[i];
+}
+
+// Thread r brings row r's share of the distance.
+__device__ inline void finish(const Problem& problem, const Place& place, int tile_rows,
+                              float share) {
+  __shared__ bool is_last;
+  const int count = problem.gaussians.count, panels = problem.gaussians.panels();
+  const int rows = clamp<int64_t>(problem.features.rows - place.first_row, 0, tile_rows);
+  const int thread = threadIdx.x;
+  float* shares = problem.shares + place.first_row * count * panels;
+  if (thread < rows) shares[(thread * count + place.k) * panels + place.panel] = share;
+  __threadfence();
+  __syncthreads();
+  if (thread == 0) is_last = atomicAdd(problem.arrived + place.tile, 1u) + 1 == 1u * count * panels;
+  __syncthreads();
+  if (!is_last) return;
+
+  __threadfence();
+  for (int pair = thread; pair < rows * count; pair += blockDim.x) {
+    float sum = 0;
+    for (int p = 0; p < panels; ++p) sum += __ldcg(shares + pair * panels + p);  // past L1
+    shares[pair * panels] = sum;
+  }
+  __syncthreads();
+  if (thread < rows) {
+    write_scores(problem.out, place.first_row + thread, count,
+                 [&](int k) { return shares[(thread * count + k) * panels]; });
+  }
+}
+
+// For a few rows, latency is all: 32 groups of threads each read a slice of the panel at once.
+template <class T>
+__global__ void __launch_bounds__(kFewThreads) few_rows(Problem problem) {
+  constexpr int kQuads = kWidth / 4, kSlices = kFewThreads / kQuads;
+  __shared__ float partial[kSlices][kFewRows][kWidth];
+  __shared__ float squares[kFewRows][kWidth + 1];
+  const Place place(problem.gaussians, kFewRows);
+  const float* mean = problem.gaussians.mean(place.k);
+  const auto* weights =
+      reinterpret_cast<const float4*>(problem.gaussians.panel(place.k, place.panel));
+  const int thread = threadIdx.x, quad = thread % kQuads, slice = thread / kQuads;
+
+  float sums[kFewRows][4] = {};
+#pragma unroll 4
+  for (int i = slice; i < (place.panel + 1) * kWidth; i += kSlices) {
+    const float4 w = weights[i * kQuads + quad];
+#pragma unroll
+    for (int r = 0; r < kFewRows; ++r) {
+      const float x = centred<T>(problem, mean, place.first_row + r, i);
+      sums[r][0] += w.x * x, sums[r][1] += w.y * x, sums[r][2] += w.z * x, sums[r][3] += w.w * x;
+    }
+  }
+#pragma unroll
+  for (int r = 0; r < kFewRows; ++r) {
+#pragma unroll
+    for (int c = 0; c < 4; ++c) partial[slice][r][4 * quad + c] = sums[r][c];
+  }
+  __syncthreads();
+  if (thread < kFewRows * kWidth) {
+    float whitened = 0;
+    for (int s = 0; s < kSlices; ++s) whitened += partial[s][thread / kWidth][thread % kWidth];
+    squares[thread / kWidth][thread % kWidth] = whitened * whitened;
+  }
+  __syncthreads();
+  float share = 0;
+  if (thread < kFewRows) {
+    for (int c = 0; c < kWidth; ++c) share += squares[thread][c];
+  }
+  finish(problem, place, kFewRows, share);
+}
+
+// For many rows, a matrix product with Rows x 8 sums in each thread's registers. The next 16
+// columns are fetched while these are multiplied.
+template <class T, int Rows>
+__global__ void __launch_bounds__(kTileThreads) many_rows(Problem problem) {
+  constexpr int kTileRows = 16 * Rows, kQuads = kWidth / 4;
+  constexpr int kRowStep = kTileThreads / kDepth, kFetches = kTileRows / kRowStep;
+  __shared__ __align__(16) float inputs[kDepth][kTileRows + 4];
+  __shared__ float4 factor[kDepth * kQuads];
+  __shared__ float squares[kTileRows][9];
+  const Place place(problem.gaussians, kTileRows);
+  const float* mean = problem.gaussians.mean(place.k);
+  const auto* weights =
+      reinterpret_cast<const float4*>(problem.gaussians.panel(place.k, place.panel));
+  const int thread = threadIdx.x, across = thread % 8, down = thread / 8;
+  const int fetch_column = thread % kDepth, fetch_row = thread / kDepth;
+
+  float next_inputs[kFetches];
+  float4 next_factor[2];
+  const auto fetch = [&](int start) {
+#pragma unroll
+    for (int j = 0; j < kFetches; ++j) {
+      const int64_t row = place.first_row + fetch_row + j * kRowStep;
+      next_inputs[j] = centred<T>(problem, mean, row, start + fetch_column);
+    }
+    next_factor[0] = weights[start * kQuads + thread];
+    next_factor[1] = weights[start * kQuads + thread + kTileThreads];
+  };
+
+  float sums[Rows][8] = {};
+  const int end = (place.panel + 1) * kWidth;
+  fetch(0);
+  for (int start = 0; start < end; start += kDepth) {
+#pragma unroll
+    for (int j = 0; j < kFetches; ++j) {
+      inputs[fetch_column][fetch_row + j * kRowStep] = next_inputs[j];
+    }
+    factor[thread] = next_factor[0], factor[thread + kTileThreads] = next_factor[1];
+    __syncthreads();
+    if (start + kDepth < end) fetch(start + kDepth);
+#pragma unroll
+    for (int i = 0; i < kDepth; ++i) {
+      const float4 a = factor[i * kQuads + across], b = factor[i * kQuads + across + 8];
+      const float w[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
+#pragma unroll
+      for (int r = 0; r < Rows; ++r) {
+        const float x = inputs[i][down * Rows + r];
+#pragma unroll
+        for (int c = 0; c < 8; ++c) sums[r][c] += w[c] * x;
+      }
+    }
+    __syncthreads();
+  }
+#pragma unroll
+  for (int r = 0; r < Rows; ++r) {
+    float sum = 0;
+#pragma unroll
+    for (int c = 0; c < 8; ++c) sum += sums[r][c] * sums[r][c];
+    squares[down * Rows + r][across] = sum;
+  }
+  __syncthreads();
+  float share = 0;
+  if (thread < kTileRows) {
+    for (int c = 0; c < 8; ++c) share += squares[thread][c];
+  }
+  finish(problem, place, kTileRows, share);
+}
+
+// Larger tiles reuse more; smaller ones keep every multiprocessor busy.
+int tile_rows_for(int64_t rows) { return rows <= 64 ? kFewRows : rows <= 1024 ? 32 : 128; }
+
+int64_t tiles_for(int64_t rows) { return ceil_div<int64_t>(rows, tile_rows_for(rows)); }
+
+template <class T>
+void launch_for(const Problem& problem, unsigned blocks, cudaStream_t stream) {
+  const int tile_rows = tile_rows_for(problem.features.rows);
+  if (tile_rows == kFewRows) return launch(few_rows<T>, blocks, kFewThreads, stream, problem);
+  launch(tile_rows == 32 ? many_rows<T, 2> : many_rows<T, 8>, blocks, kTileThreads, stream,
+         problem);
+}
+
+}  // namespace
+
+size_t mahalanobis_workspace(const GpuPanels& gaussians, int64_t rows) {
+  return sizeof(float) * (tiles_for(rows) + rows * gaussians.count * gaussians.panels());
+}
+
+void mahalanobis_gpu(const GpuPanels& gaussians, const Features& features, const Scores& out,
+                     void* workspace, cudaStream_t stream) {
+  if (features.rows == 0) return;
+  const int64_t tiles = tiles_for(features.rows);
+  const int64_t blocks = tiles * gaussians.count * gaussians.panels();
+  if (blocks > INT32_MAX) throw CudaError("too many rows for one call; split the batch");
+  auto* arrived = static_cast<unsigned*>(workspace);
+  check(cudaMemsetAsync(arrived, 0, tiles * sizeof(unsigned), stream));
+  const Problem problem{gaussians, features, out, arrived, static_cast<float*>(workspace) + tiles};
+  features.half ? launch_for<__half>(problem, blocks, stream)
+                : launch_for<float>(problem, blocks, stream);
+}
+
+}  // namespace edgefas

@@ -1,0 +1,128 @@
+// Resampling and colour conversion, in integers so that the CPU and CUDA agree.
+// The filter is a box: one pixel wide it is bilinear, as wide as the step it is an area average.
+#pragma once
+
+#include "common/shared.h"
+
+namespace edgefas {
+
+enum class Format : int32_t { kBgr, kRgb, kGrey, kNv12 };
+
+struct Plane {
+  const uint8_t* data;
+  int64_t row_stride;
+  int32_t width, height, pixel_stride, channels;
+};
+
+struct Frame {
+  Plane plane;  // for NV12 the luma; its chroma rows follow
+  Format format;
+
+  EDGEFAS_SHARED Plane chroma() const {
+    const uint8_t* data = plane.data + plane.height * plane.row_stride;
+    return {data, plane.row_stride, plane.width / 2, plane.height / 2, 2, 2};
+  }
+};
+
+// The centre of output pixel (u, v) lies at (x, y) + (u + 1/2) across + (v + 1/2) down.
+struct Window {
+  float x, y, across_x, across_y, down_x, down_y;
+  float box_width, box_height;  // of the filter
+
+  EDGEFAS_SHARED float x_at(int u, int v) const {
+    return x + (u + 0.5f) * across_x + (v + 0.5f) * down_x;
+  }
+  EDGEFAS_SHARED float y_at(int u, int v) const {
+    return y + (u + 0.5f) * across_y + (v + 0.5f) * down_y;
+  }
+  EDGEFAS_SHARED Window halved() const {
+    return {x / 2,      y / 2,      across_x / 2,  across_y / 2,
+            down_x / 2, down_y / 2, box_width / 2, box_height / 2};
+  }
+};
+
+// The pixels under the filter along one axis. Their weights add up to exactly 256.
+struct Taps {
+  float low, high;
+  int first, count;
+
+  EDGEFAS_SHARED Taps(float centre, float width, int size) {
+    const float reach = fmaxf(width, 1) / 2;
+    low = clamp(centre - reach, 0.0f, size - 1.0f);
+    high = clamp(centre + reach, low + 1, static_cast<float>(size));
+    first = static_cast<int>(low);
+    count = static_cast<int>(ceilf(high)) - first;
+  }
+  EDGEFAS_SHARED int before(int tap) const {
+    const float edge = clamp(static_cast<float>(first + tap), low, high);
+    return static_cast<int>((edge - low) / (high - low) * 256 + 0.5f);
+  }
+  EDGEFAS_SHARED int weight(int tap) const { return before(tap + 1) - before(tap); }
+};
+
+// A Pixel has one channel in each byte. Spread to 16 bits each, one multiply weighs them all.
+using Pixel = uint32_t;
+constexpr uint64_t kEvenBytes = 0x00ff00ff00ff00ff, kHalves = 0x0080008000800080;
+
+EDGEFAS_SHARED uint64_t spread(Pixel pixel) { return (pixel | uint64_t{pixel} << 24) & kEvenBytes; }
+
+EDGEFAS_SHARED Pixel gather(uint64_t weighted) {
+  const uint64_t rounded = (weighted + kHalves) >> 8 & kEvenBytes;
+  return static_cast<Pixel>(rounded | rounded >> 24);
+}
+
+// BT.601 with limited range, as cameras' decoders and OpenCV have it.
+EDGEFAS_SHARED Pixel yuv_to_bgr(Pixel luma, Pixel chroma) {
+  const int y = clamp(static_cast<int>(luma & 255) - 16, 0, 255) * 76284 + 32768;
+  const int u = static_cast<int>(chroma & 255) - 128, v = static_cast<int>(chroma >> 8 & 255) - 128;
+  return clamp((y + 132252 * u) >> 16, 0, 255) |
+         clamp((y - 25625 * u - 53281 * v) >> 16, 0, 255) << 8 |
+         clamp((y + 104595 * v) >> 16, 0, 255) << 16;
+}
+
+EDGEFAS_SHARED Pixel to_bgr(Format format, Pixel pixel, Pixel chroma) {
+  switch (format) {
+    case Format::kRgb:
+      return (pixel & 255) << 16 | (pixel & 0xff00) | (pixel >> 16 & 255);
+    case Format::kGrey:
+      return (pixel & 255) * 0x010101;
+    case Format::kNv12:
+      return yuv_to_bgr(pixel, chroma);
+    default:
+      return pixel;
+  }
+}
+
+EDGEFAS_SHARED void store(Pixel pixel, uint8_t* out) {
+  for (int c = 0; c < 3; ++c) out[c] = static_cast<uint8_t>(pixel >> 8 * c);
+}
+
+EDGEFAS_SHARED Pixel sample(const Plane& plane, const Window& window, int u, int v) {
+  const Taps columns(window.x_at(u, v), window.box_width, plane.width);
+  const Taps rows(window.y_at(u, v), window.box_height, plane.height);
+  uint64_t total = 0;
+  for (int i = 0; i < columns.count; ++i) {
+    const uint8_t* source =
+        plane.data + rows.first * plane.row_stride + (columns.first + i) * plane.pixel_stride;
+    uint64_t column = 0;
+    for (int j = 0; j < rows.count; ++j, source += plane.row_stride) {
+      Pixel pixel = 0;
+      for (int c = 0; c < plane.channels; ++c) pixel |= Pixel{source[c]} << 8 * c;
+      column += spread(pixel) * rows.weight(j);
+    }
+    total += spread(gather(column)) * columns.weight(i);
+  }
+  return gather(total);
+}
+
+EDGEFAS_SHARED Pixel sample_bgr(const Frame& frame, const Window& window, int u, int v) {
+  const bool planar = frame.format == Format::kNv12;
+  const Pixel chroma = planar ? sample(frame.chroma(), window.halved(), u, v) : 0;
+  return to_bgr(frame.format, sample(frame.plane, window, u, v), chroma);
+}
+
+// Writes width x height BGR pixels, each equal to sample_bgr().
+void resample_cpu(const Frame& frame, const Window& window, int width, int height, uint8_t* out,
+                  int64_t out_row_stride);
+
+}  // namespace edgefas
