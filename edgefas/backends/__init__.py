@@ -1,0 +1,42 @@
+"""The back ends, and the choice between them."""
+
+import logging
+
+from edgefas.backends.base import Backend, Setup
+from edgefas.errors import BackendError, InputError
+from edgefas.gpu.runtime import cuda
+
+log = logging.getLogger(__name__)
+
+
+def _cpu(setup: Setup) -> Backend:
+    from edgefas.backends.cpu import CpuBackend
+
+    return CpuBackend(setup)
+
+
+def _tensorrt(setup: Setup) -> Backend:
+    from edgefas.backends.tensorrt import TensorRtBackend
+
+    return TensorRtBackend(setup)
+
+
+def _auto(setup: Setup) -> Backend:
+    # Having no GPU is ordinary. Having one that goes unused deserves a warning.
+    level = logging.INFO
+    try:
+        cuda()
+        level = logging.WARNING
+        backend = _tensorrt(setup)
+    except BackendError as error:
+        log.log(level, "Using the CPU back end. %s", error)
+        return _cpu(setup)
+    log.info("Using the TensorRT back end on %s.", backend.device)
+    return backend
+
+
+def open_backend(name: str, setup: Setup) -> Backend:
+    openers = {"auto": _auto, "tensorrt": _tensorrt, "cpu": _cpu}
+    if name not in openers:
+        raise InputError(f"backend is one of {', '.join(openers)}, not {name!r}.")
+    return openers[name](setup)

@@ -1,0 +1,74 @@
+"""The one interface that every back end has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.bundle import Bundle
+from edgefas.errors import BackendError, ModelError
+from edgefas.evidence import Readings
+from edgefas.frames import Frame
+from edgefas.locator import Locator
+from edgefas.networks import BACKBONE_OUTPUTS, Network, Precision
+
+
+@dataclass(frozen=True)
+class Setup:
+    bundle: Bundle
+    locator: Locator
+    min_face_size: float
+    tta: bool = False
+    precision: Precision | None = None
+    threads: int | None = None
+
+    @property
+    def backbone(self) -> Network:
+        return Network(self.bundle.network, BACKBONE_OUTPUTS, self.tta)
+
+    def check_outputs(self, views: int, shapes: Iterable[tuple[int, ...]]) -> None:
+        """What the backbone gives for so many views must be what the bundle describes."""
+        wanted, found = [(views, self.bundle.description.features), (views, 2)], list(shapes)
+        if found != wanted:
+            raise ModelError(
+                f"The bundle's network gives {found} where its description says {wanted}. "
+                "Export it again."
+            )
+
+
+class Backend(ABC):
+    """Turns frames into readings. Safe to call from several threads."""
+
+    name: ClassVar[str]
+    batch: ClassVar[int] = 1
+    """How many frames it likes to be given at once."""
+    stream: int | None = None
+    """The CUDA stream that reads frames on the device."""
+    on_lap: Callable[[str], None] | None = None
+    """For profiling: told each stage's name when its work is done."""
+    device: str
+    precision: Precision
+
+    def choose_precision(self, setup: Setup, offered: tuple[Precision, ...]) -> None:
+        """The first is the default."""
+        self.precision = setup.precision or offered[0]
+        if self.precision not in offered:
+            raise BackendError(
+                f"The {self.name} back end runs this model in {' or '.join(offered)}, "
+                f"not {self.precision!r}."
+            )
+
+    def lap(self, stage: str) -> None:
+        if self.on_lap:
+            self.on_lap(stage)
+
+    @abstractmethod
+    def read(self, frames: Sequence[Frame]) -> list[Readings]:
+        """Find and measure each frame's faces."""
+
+    @abstractmethod
+    def read_faces(self, frame: Frame, faces: NDArray[np.float32]) -> Readings:
+        """Measure the given faces, in their order."""

@@ -1,0 +1,86 @@
+"""The CPU back end: ONNX Runtime, with our vectorised kernels around it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas import _cpu, limits
+from edgefas.backends.base import Backend, Setup
+from edgefas.backends.session import Session
+from edgefas.errors import ModelError
+from edgefas.evidence import Readings
+from edgefas.frames import Frame
+from edgefas.locator import Locator, plan_canvas
+from edgefas.networks import Precision
+from edgefas.processor import describe_cpu
+from edgefas.views import Quality
+
+# More faces a run are no faster, and cost memory.
+_FACES_A_RUN = 8
+
+
+class CpuLocator:
+    def __init__(
+        self,
+        locator: Locator,
+        min_face_size: float,
+        precision: Precision = "int8",
+        threads: int | None = None,
+    ) -> None:
+        self._session = Session(locator.network, precision, threads)
+        self._threshold, self._min_face_size = locator.threshold, min_face_size
+
+    def __call__(
+        self, frame: Frame, lap: Callable[[str], None] = lambda stage: None
+    ) -> NDArray[np.float32]:
+        """Rows of edgefas.boxes, best first."""
+        width, height, levels = plan_canvas(*frame.size, self._min_face_size)
+        job = frame.on_host(), frame.format, levels, width, height
+        canvas = _cpu.draw_levels(*job)
+        lap("resize")
+        outputs = self._session(canvas)
+        lap("locator")
+        try:
+            return _cpu.find_faces(*job, outputs, self._threshold, limits.FACES)
+        except ValueError as error:
+            raise ModelError(f"The locator does not have YuNet's layout: {error}.") from error
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+    def __init__(self, setup: Setup) -> None:
+        stored = setup.bundle.description.precision
+        self.choose_precision(setup, ("int8", "fp32") if stored == "int8" else ("fp32",))
+        self.device = describe_cpu()
+        self._setup, self._views = setup, setup.bundle.description.views
+        self._locate = CpuLocator(
+            setup.locator, setup.min_face_size, setup.precision or "int8", setup.threads
+        )
+        self._backbone = Session(setup.backbone, self.precision, setup.threads)
+
+    def read(self, frames: Sequence[Frame]) -> list[Readings]:
+        on_host = (Frame(frame.on_host(), frame.format) for frame in frames)
+        return [self.read_faces(frame, self._locate(frame, self.lap)) for frame in on_host]
+
+    def read_faces(self, frame: Frame, faces: NDArray[np.float32]) -> Readings:
+        frame, views = Frame(frame.on_host(), frame.format), self._views
+        gaussians = self._setup.bundle.gaussians
+        quality = np.empty((len(faces), len(Quality._fields)), np.float32)
+        heads = np.empty((len(faces), views.count, 2), np.float32)
+        distances = np.empty((len(faces), views.count, gaussians[0].count), np.float32)
+        for start in range(0, len(faces), _FACES_A_RUN):
+            run = slice(start, start + _FACES_A_RUN)
+            pixels, quality[run] = views.cut(frame, faces[run])
+            self.lap("views")
+            count = pixels.shape[1]
+            features, head = self._backbone(pixels.reshape(-1, *pixels.shape[2:]))
+            self.lap("backbone")
+            self._setup.check_outputs(views.count * count, (features.shape, head.shape))
+            for view in range(views.count):
+                rows = slice(view * count, (view + 1) * count)
+                heads[run, view] = head[rows]
+                distances[run, view] = gaussians[view].distances(features[rows])
+            self.lap("mahalanobis")
+        return Readings(faces, quality, heads, distances)

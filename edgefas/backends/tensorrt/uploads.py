@@ -1,0 +1,54 @@
+"""Getting host frames to the GPU."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edgefas.frames import Frame
+from edgefas.gpu.arrays import DeviceView, span
+from edgefas.gpu.runtime import cuda
+
+
+class Uploads:
+    """Two buffers take turns, on a stream of their own: one fills while the other is read."""
+
+    def __init__(self) -> None:
+        self._stream = cuda().Stream()
+        self._buffers = [cuda().DeviceMemory(0), cuda().DeviceMemory(0)]
+        self._shares_memory = cuda().describe_device()["integrated"]
+
+    def _in_place(self, frame: Frame) -> Frame:
+        """A Jetson's GPU reads page-locked host memory as fast as any other."""
+        pixels = frame.pixels
+        if self._shares_memory and isinstance(pixels, np.ndarray):
+            address = cuda().device_address(pixels.ctypes.data)
+            if address:
+                view = DeviceView(address, pixels.shape, pixels.strides, pixels.dtype, None, pixels)
+                return replace(frame, pixels=view)
+        return frame
+
+    def send(self, frames: Sequence[Frame]) -> list[Frame]:
+        """The frames on the device. They stay valid until the call after next."""
+        sent = [self._in_place(frame) for frame in frames]
+        on_host = [
+            (index, frame.pixels, *span(frame.pixels.shape, frame.pixels.strides, 1))
+            for index, frame in enumerate(sent)
+            if isinstance(frame.pixels, np.ndarray)
+        ]
+        if not on_host:
+            return sent
+        self._buffers.reverse()
+        needed = sum(size for *_, size in on_host)
+        if self._buffers[0].size < needed:
+            self._buffers[0] = cuda().DeviceMemory(needed)
+        address = self._buffers[0].address
+        for index, pixels, low, size in on_host:
+            cuda().copy(address, pixels.ctypes.data + low, size, self._stream.address)
+            view = DeviceView(
+                address - low, pixels.shape, pixels.strides, pixels.dtype, None, self._buffers[0]
+            )
+            sent[index] = replace(sent[index], pixels=view)
+            address += size
+        cuda().synchronize(self._stream.address)
+        return sent

@@ -1,0 +1,124 @@
+"""The model bundle: one versioned zip file with no pickle in it. docs/bundles.md has the format."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt, ValidationError, model_validator
+
+from edgefas import limits
+from edgefas.errors import ModelError
+from edgefas.files import StrPath, atomic_write
+from edgefas.gaussians import Gaussians
+from edgefas.policy import Gates, GaussianName, Thresholds
+from edgefas.schema import Schema, explain
+from edgefas.views import Views
+
+FORMAT_VERSION = 1
+STARTER = Path(__file__).with_name("models") / "starter.edgefas"
+_TEXT_BYTES = 1 << 20
+_FLOAT = np.dtype("<f4")
+# zipfile raises all of these for a file that is cut short or has a byte changed.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
+
+
+class Description(Schema):
+    """bundle.json."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    precision: Literal["int8", "fp32"]
+    """Of the stored weights."""
+    views: Views
+    features: PositiveInt
+    gaussians: tuple[GaussianName, ...] = Field(min_length=1)
+    gates: Gates = Gates()
+    thresholds: tuple[Thresholds, ...]
+    thresholds_note: str
+    """How they were set."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Description":
+        if len(self.thresholds) != self.views.count:
+            raise ValueError("there must be one set of thresholds for each number of views")
+        return self
+
+
+@dataclass(frozen=True)
+class Bundle:
+    description: Description
+    network: bytes = field(repr=False)
+    gaussians: tuple[Gaussians, ...]
+    """For each view."""
+    card: str = field(repr=False)
+
+    def save(self, path: StrPath) -> None:
+        members = {
+            "bundle.json": self.description.model_dump_json(indent=2).encode(),
+            "card.md": self.card.encode(),
+            "network.onnx": self.network,
+            "means.f32": np.array([view.means for view in self.gaussians], _FLOAT).tobytes(),
+            "factors.f32": np.array([view.factors for view in self.gaussians], _FLOAT).tobytes(),
+        }
+        with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+            for name, data in members.items():
+                # A bare ZipInfo has a fixed date, so equal bundles are equal files.
+                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+
+    @classmethod
+    def load(cls, path: StrPath | None = None) -> "Bundle":
+        """None for the starter."""
+        path = STARTER if path is None else Path(path)
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return _unpack(archive)
+        except ModelError as error:
+            raise ModelError(f"Cannot use the bundle {path}: {error}") from error
+        except OSError as error:
+            raise ModelError(
+                f"Cannot read the bundle {path}: {error.strerror}. Check the path."
+            ) from error
+        except _DAMAGE as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise ModelError(
+                f"{path} is damaged or is not an edgefas bundle ({cause}). Copy or export it again."
+            ) from error
+
+
+def _member(archive: zipfile.ZipFile, name: str, most: int) -> bytes:
+    """Members are read by name and never written out, so a path inside leads nowhere."""
+    member = archive.getinfo(name)
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} has an unknown compression")
+    if member.file_size > most:
+        raise ModelError(f"{name} unpacks to more than the limit of {most:,} bytes.")
+    with archive.open(member) as file:
+        return file.read(member.file_size + 1)  # without a size, a false header would be no limit
+
+
+def _unpack(archive: zipfile.ZipFile) -> Bundle:
+    if sum(member.file_size for member in archive.infolist()) > limits.MODEL_BYTES:
+        raise ModelError(f"it unpacks to more than the limit of {limits.MODEL_BYTES:,} bytes.")
+    settings = json.loads(_member(archive, "bundle.json", _TEXT_BYTES))
+    version = settings["format_version"] if isinstance(settings, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ModelError(
+            f"it has format version {version}, and this edgefas reads up to {FORMAT_VERSION}. "
+            "Upgrade edgefas."
+        )
+    description = Description.model_validate(settings)
+    shape = description.views.count, len(description.gaussians), description.features
+    means, factors = (
+        np.frombuffer(_member(archive, name, limits.MODEL_BYTES), _FLOAT).reshape(size)
+        for name, size in (("means.f32", shape), ("factors.f32", (*shape, shape[2])))
+    )
+    return Bundle(
+        description,
+        _member(archive, "network.onnx", limits.MODEL_BYTES),
+        tuple(map(Gaussians.from_factors, means, factors)),
+        _member(archive, "card.md", _TEXT_BYTES).decode(),
+    )

@@ -1,0 +1,134 @@
+"""The front door."""
+
+import itertools
+import os
+from collections.abc import Iterable, Sized
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edgefas.backends import open_backend
+from edgefas.backends.base import Setup
+from edgefas.boxes import faces_from_boxes
+from edgefas.bundle import Bundle
+from edgefas.errors import InputError
+from edgefas.evidence import Evidence, Readings, weigh
+from edgefas.files import StrPath
+from edgefas.frames import Color, Frame, as_frame
+from edgefas.gpu.runtime import stream_handle
+from edgefas.locator import SMALLEST_FACE, Locator
+from edgefas.networks import Precision
+from edgefas.policy import MIN_FACE_SIZE, Policy
+from edgefas.results import Prediction
+
+
+class Detector:
+    """Says of each face in a frame: live, spoof or uncertain. Threads may share one.
+
+    model: a bundle's path; None for the starter, which is for evaluation and research only.
+    backend: "auto", "tensorrt" or "cpu".
+    locator: None for the built-in one, "yunet", or an ONNX file.
+    min_face_size: smaller faces are `too_small`, or not found. A face's size is sqrt(w * h).
+    tta: average each view with its mirror image, at twice the backbone's cost.
+    precision: by default INT8 on the CPU and FP16 on TensorRT.
+    threads: for the CPU back end; by default one a core, up to four.
+    """
+
+    def __init__(
+        self,
+        model: StrPath | Bundle | None = None,
+        backend: str = "auto",
+        *,
+        locator: StrPath | None = None,
+        min_face_size: float = MIN_FACE_SIZE,
+        tta: bool = False,
+        precision: Precision | None = None,
+        threads: int | None = None,
+    ) -> None:
+        is_number = isinstance(min_face_size, int | float | np.number)
+        if not (is_number and SMALLEST_FACE <= min_face_size < 1e5):
+            raise InputError(
+                f"min_face_size is {SMALLEST_FACE} pixels or more, not {min_face_size!r}."
+            )
+        if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 1024):
+            raise InputError(f"threads is a whole number from 1 to 1024, not {threads!r}.")
+        for name, path in (("model", model), ("locator", locator)):
+            if not isinstance(path, str | os.PathLike | Bundle | None):
+                raise InputError(f"{name} is a file's path, not {type(path).__name__}.")
+        self.bundle = model if isinstance(model, Bundle) else Bundle.load(model)
+        described = self.bundle.description
+        self.policy = Policy(
+            described.gates, described.thresholds, described.gaussians, min_face_size
+        )
+        setup = Setup(self.bundle, Locator.load(locator), min_face_size, tta, precision, threads)
+        self.runner = open_backend(backend, setup)
+
+    @property
+    def backend(self) -> str:
+        """The one that runs: "cpu" or "tensorrt"."""
+        return self.runner.name
+
+    @property
+    def precision(self) -> Precision:
+        return self.runner.precision
+
+    def __repr__(self) -> str:
+        name = self.bundle.description.name
+        return f"Detector(model={name!r}, backend={self.backend!r}, precision={self.precision!r})"
+
+    def predict(
+        self,
+        frame: object,
+        boxes: ArrayLike | None = None,
+        *,
+        color: Color = "bgr",
+        stream: object = None,
+    ) -> Prediction:
+        """Judge a host or device array, a PIL image or an image file.
+
+        boxes: (x, y, w, h) for each face to judge, in place of the locator's.
+        color: an array's layout.
+        stream: the CUDA stream that is writing a device array, if the array does not say.
+        """
+        return self._judge(self.evidence(frame, boxes, color=color, stream=stream))
+
+    def predict_batch(
+        self, frames: Iterable[object], *, color: Color = "bgr", stream: object = None
+    ) -> list[Prediction]:
+        """One Prediction for each frame. Sizes may differ."""
+        is_picture = isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.shape[2] <= 4
+        if is_picture or isinstance(frames, str | bytes) or not isinstance(frames, Iterable):
+            raise InputError("predict_batch takes a list of frames. For one frame, use predict.")
+        # A generator may refill one buffer, so its frames are judged as they are drawn.
+        at_once = self.runner.batch if isinstance(frames, Sized) else 1
+        ready = (self._frame(frame, color, stream) for frame in frames)
+        predictions: list[Prediction] = []
+        while batch := list(itertools.islice(ready, at_once)):
+            predictions += (self._judge(self._largest_first(r)) for r in self.runner.read(batch))
+        return predictions
+
+    def evidence(
+        self,
+        frame: object,
+        boxes: ArrayLike | None = None,
+        *,
+        color: Color = "bgr",
+        stream: object = None,
+    ) -> list[Evidence]:
+        """What `predict` bases its verdicts on, for evaluation and calibration."""
+        ready = self._frame(frame, color, stream)
+        if boxes is None:
+            (readings,) = self.runner.read([ready])
+            return self._largest_first(readings)
+        readings = self.runner.read_faces(ready, faces_from_boxes(boxes))
+        return weigh(readings, self.bundle.description.views)
+
+    def _frame(self, source: object, color: Color, stream: object) -> Frame:
+        return as_frame(source, color, self.runner.stream, stream_handle(stream))
+
+    def _largest_first(self, readings: Readings) -> list[Evidence]:
+        evidence = weigh(readings, self.bundle.description.views)
+        return sorted(evidence, key=lambda item: -item.face[2] * item.face[3])
+
+    def _judge(self, evidence: list[Evidence]) -> Prediction:
+        return Prediction(tuple(map(self.policy.judge, evidence)))

@@ -1,0 +1,95 @@
+"""What is installed, what runs, and what would give more."""
+
+import platform
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib import metadata
+
+import numpy as np
+
+from edgefas.detector import Detector
+from edgefas.errors import Error, needs_extra
+from edgefas.files import StrPath, cache_folder
+from edgefas.gpu.runtime import cuda, extension
+from edgefas.processor import describe_cpu
+
+_EXTRAS = {
+    "train": ("torch", "timm", "onnxscript"),
+    "report": ("jinja2", "matplotlib", "scikit-learn"),
+    "bench": ("matplotlib", "psutil", "scikit-image"),
+    "yunet": ("huggingface-hub",),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str
+    ok: bool
+    detail: str
+    """What is there, or else what to do."""
+
+
+def _gpu() -> str:
+    gpu = cuda().describe_device()
+    major, minor = divmod(gpu["driver"] // 10, 100)
+    return f"{gpu['name']}, SM {gpu['sm']}, driver for CUDA {major}.{minor}"
+
+
+def _tensorrt() -> str:
+    from edgefas.backends.tensorrt.engines import library
+
+    return f"{library().__name__} {library().__version__}; engines are cached in {cache_folder()}"
+
+
+def _opencv() -> str:
+    try:
+        import cv2
+    except ImportError as error:
+        raise Error(
+            f"{error}. Saving pictures and training need it. On a Jetson, make the virtual "
+            "environment with --system-site-packages; elsewhere: pip install opencv-python-headless"
+        ) from error
+    gstreamer = re.search(r"GStreamer:\s+YES", cv2.getBuildInformation())
+    return f"{cv2.__version__}, {'with' if gstreamer else 'without'} GStreamer"
+
+
+def _versions(*packages: str) -> str:
+    return ", ".join(f"{package} {metadata.version(package)}" for package in packages)
+
+
+def _extra(name: str) -> str:
+    with needs_extra(name):
+        return _versions(*_EXTRAS[name])
+
+
+def _choice(model: StrPath | None) -> str:
+    detector = Detector(model)
+    detector.predict(np.zeros((64, 64, 3), np.uint8), [(0, 0, 64, 64)])
+    name = detector.bundle.description.name
+    return f"{detector.backend}, in {detector.precision}, with the model {name}"
+
+
+def _check(part: str, look: Callable[[], str]) -> Finding:
+    try:
+        return Finding(part, True, look())
+    except Error as error:
+        return Finding(part, False, str(error))
+
+
+def diagnose(model: StrPath | None = None) -> Iterator[Finding]:
+    """The last finding is what `auto` chooses."""
+    yield Finding(
+        "edgefas",
+        True,
+        f"{_versions('edgefas', 'numpy', 'onnxruntime')}, Python {platform.python_version()}",
+    )
+    yield Finding("CPU", True, describe_cpu())
+    yield _check("CUDA kernels", lambda: extension() and "compiled")
+    yield _check("GPU", _gpu)
+    yield _check("TensorRT", _tensorrt)
+    yield _check("OpenCV", _opencv)
+    for name in _EXTRAS:
+        yield _check(f"{name} extra", partial(_extra, name))
+    yield _check("auto", partial(_choice, model))

@@ -1,0 +1,46 @@
+"""Verdicts drawn on a picture."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.results import Prediction, Verdict
+
+_BGR = {Verdict.LIVE: (70, 140, 0), Verdict.SPOOF: (40, 40, 210), Verdict.UNCERTAIN: (0, 115, 175)}
+
+
+def annotate(image: NDArray[np.uint8], prediction: Prediction) -> NDArray[np.uint8]:
+    """A copy of a BGR picture. The verdict is written out, so colour is never needed to read it."""
+    image = image.copy()
+    height, width = image.shape[:2]
+    scale = max(0.45, min(width, height) / 900)
+    weight, font = max(1, round(scale * 1.6)), cv2.FONT_HERSHEY_SIMPLEX
+    for face in prediction:
+        x, y, w, h = map(round, face.box)
+        colour = _BGR[face.verdict]
+        cv2.rectangle(image, (x, y), (x + w, y + h), colour, weight + 1)
+        text = (
+            f"{face.verdict}: {face.reason}"
+            if face.reason
+            else f"{face.verdict} {face.live_probability:.2f}"
+        )
+        (text_width, text_height), pad = cv2.getTextSize(text, font, scale, weight)
+        left, bottom = max(min(x, width - text_width - 2 * pad), 0), max(y, text_height + 2 * pad)
+        cv2.rectangle(
+            image,
+            (left, bottom - text_height - 2 * pad),
+            (left + text_width + 2 * pad, bottom),
+            colour,
+            -1,
+        )
+        cv2.putText(
+            image,
+            text,
+            (left + pad, bottom - pad),
+            font,
+            scale,
+            (255, 255, 255),
+            weight,
+            cv2.LINE_AA,
+        )
+    return image

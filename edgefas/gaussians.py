@@ -1,0 +1,172 @@
+"""The Mahalanobis operator of CA-FAS (Eqs. 3 and 5), on the CPU and on the GPU."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from edgefas import _cpu
+from edgefas.errors import InputError, ModelError
+from edgefas.gpu.arrays import DEFAULT_STREAM, DeviceView, is_on_device, view_of
+from edgefas.gpu.runtime import cuda, stream_handle
+from edgefas.processor import available_cores
+
+_KERNEL_TYPES = (np.dtype(np.float32), np.dtype(np.float16))
+
+
+def _parameters(means: Any, matrices: Any, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
+    try:
+        means, matrices = (
+            np.asarray(view_of(part).to_host() if is_on_device(part) else part, np.float64)
+            for part in (means, matrices)
+        )
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ModelError(f"The means and {name} must be arrays of numbers: {error}") from error
+    if means.ndim != 2 or means.size == 0 or matrices.shape != (*means.shape, means.shape[1]):
+        raise ModelError(
+            f"The means must be (K, D) and the {name} (K, D, D), with K and D at least 1; "
+            f"these are {means.shape} and {matrices.shape}."
+        )
+    if not all(np.abs(part).max() <= np.finfo(np.float32).max for part in (means, matrices)):
+        raise ModelError(f"The means or {name} hold NaN or infinity. Fit them on finite features.")
+    return means, matrices
+
+
+def whitening_factor(covariance: NDArray[np.float64], index: int = 0) -> NDArray[np.float64]:
+    """The lower triangular W whose W^T W is the covariance's inverse."""
+    if np.abs(covariance - covariance.T).max() > 1e-4 * np.abs(covariance).max():
+        raise ModelError(f"Covariance {index} is not symmetric, so not positive definite.")
+    try:
+        lower = np.linalg.cholesky((covariance + covariance.T) / 2)
+        # Rounding can leave a singular matrix a tiny positive pivot.
+        if (lower.diagonal() ** 2 <= 1e-13 * covariance.diagonal()).any():
+            raise np.linalg.LinAlgError
+    except np.linalg.LinAlgError:
+        raise ModelError(
+            f"Covariance {index} is not positive definite. Fit it on more samples than it has "
+            "dimensions, or add a small number to its diagonal."
+        ) from None
+    return np.tril(np.linalg.inv(lower))
+
+
+class Gaussians:
+    """K Gaussians in D dimensions, from (K, D) means and (K, D, D) covariances.
+
+    Features are (N, D). Host arrays give numpy arrays. Device arrays give device arrays, which
+    are finished on return or, where a `stream` is given, queued on it.
+    """
+
+    def __init__(self, means: ArrayLike, covariances: ArrayLike) -> None:
+        centres, matrices = _parameters(means, covariances, "covariances")
+        self._set(centres, [whitening_factor(c, k) for k, c in enumerate(matrices)])
+
+    @classmethod
+    def from_factors(cls, means: ArrayLike, factors: ArrayLike) -> "Gaussians":
+        """From each covariance's lower triangular W, where the distance is |W (z - mean)|^2."""
+        centres, matrices = _parameters(means, factors, "factors")
+        if np.triu(matrices, 1).any() or (matrices.diagonal(axis1=1, axis2=2) <= 0).any():
+            raise ModelError("Each factor must be lower triangular, with a positive diagonal.")
+        gaussians = cls.__new__(cls)
+        gaussians._set(centres, matrices)
+        return gaussians
+
+    def _set(self, means: ArrayLike, factors: ArrayLike) -> None:
+        self.means: NDArray[np.float32] = np.array(means, np.float32)
+        self.factors: NDArray[np.float32] = np.array(factors, np.float32)
+        self.means.flags.writeable = self.factors.flags.writeable = False
+        self.count, self.dimension = self.means.shape
+        self._on_cpu = _cpu.Mahalanobis(self.means, self.factors, available_cores())
+
+    def __repr__(self) -> str:
+        return f"Gaussians(count={self.count}, dimension={self.dimension})"
+
+    @cached_property
+    def on_device(self) -> Any:
+        """The CUDA kernel's copy of the factors."""
+        return cuda().Mahalanobis(self.means, self.factors)
+
+    def confidence(self, features: Any, *, stream: object = None) -> tuple[Any, Any]:
+        """For each row, minus its smallest squared distance and the index of that Gaussian.
+
+        A row with NaN or infinity gets the lowest float32 and the index -1.
+        """
+        confidence, nearest, _ = self._score(features, False, stream)
+        return confidence, nearest
+
+    def distances(self, features: Any, *, stream: object = None) -> Any:
+        """Every squared distance, (N, K)."""
+        return self._score(features, True, stream)[2]
+
+    def confidence_into(
+        self,
+        features: Any,
+        confidence: Any,
+        nearest: Any,
+        distances: Any = None,
+        *,
+        stream: object = None,
+    ) -> None:
+        """The same for device arrays, into the caller's: (N,) float32 and int32, (N, K) float32."""
+        handle = stream_handle(stream)
+        given = [array for array in (features, confidence, nearest, distances) if array is not None]
+        if len(given) < 3 or not all(map(is_on_device, given)):
+            raise InputError("confidence_into takes device arrays. For others, call confidence.")
+        rows, *outputs = (view_of(array, handle, handle) for array in given)
+        for output, (shape, dtype) in zip(outputs, self._outputs(rows), strict=False):
+            if output.shape != shape or output.dtype != dtype or not output.is_packed:
+                raise InputError(
+                    f"An output must be a contiguous {np.dtype(dtype)} array of shape {shape}, "
+                    f"not {output.dtype} {output.shape}."
+                )
+        self._launch(rows, outputs, handle)
+
+    def _score(self, features: Any, with_distances: bool, stream: object) -> tuple[Any, Any, Any]:
+        if not isinstance(features, np.ndarray) and is_on_device(features):
+            handle = stream_handle(stream)
+            rows = view_of(features, handle, handle)
+            wanted = self._outputs(rows)[: 2 + with_distances]
+            outputs = [DeviceView.empty(*output) for output in wanted]
+            self._launch(rows, outputs, handle)
+            # The results keep the features alive for as long as the kernel may be reading them.
+            lent = [replace(out, stream=handle, owner=(out.owner, rows)) for out in outputs]
+            return lent[0], lent[1], lent[-1]
+        try:
+            array = np.asarray(features)
+            if array.dtype not in _KERNEL_TYPES:
+                with np.errstate(over="ignore"):
+                    array = array.astype(np.float32, casting="same_kind")
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"Features must be an array of real numbers: {error}") from error
+        self._check_shape(array.shape)
+        return self._on_cpu.score(array if array.flags.carray else array.copy(), with_distances, 0)
+
+    def _check_shape(self, shape: tuple[int, ...]) -> None:
+        if len(shape) != 2 or shape[1] != self.dimension:
+            raise InputError(f"Features must have the shape (N, {self.dimension}), not {shape}.")
+
+    def _outputs(self, rows: DeviceView) -> list[tuple[tuple[int, ...], type]]:
+        self._check_shape(rows.shape)
+        count = rows.shape[0]
+        return [((count,), np.float32), ((count,), np.int32), ((count, self.count), np.float32)]
+
+    def _launch(self, rows: DeviceView, outputs: list[DeviceView], stream: int | None) -> None:
+        size = rows.dtype.itemsize
+        adjacent = rows.is_packed or rows.strides[1] == size
+        if rows.dtype not in _KERNEL_TYPES or not adjacent or rows.strides[0] % size:
+            raise InputError(
+                "Features on the GPU must be float32 or float16 with contiguous rows; these are "
+                f"{rows.dtype} with strides {rows.strides}. Convert them there first."
+            )
+        self.on_device.score(
+            rows.address,
+            size == 2,
+            rows.shape[0],
+            rows.strides[0] // size,
+            *[*(output.address for output in outputs), 0][:3],
+            0,
+            stream or DEFAULT_STREAM,
+        )
+        if stream is None:
+            cuda().synchronize(DEFAULT_STREAM)

@@ -1,0 +1,1 @@
+"""CUDA from Python: our extension, and arrays that live on the device."""

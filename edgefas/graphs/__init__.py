@@ -1,0 +1,1 @@
+"""ONNX graphs: quantising them, and deriving the form that each back end runs."""

@@ -1,0 +1,82 @@
+"""The FP32 and FP16 forms of a stored graph."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from edgefas.graphs.editing import constant, downstream, rename, replace_all, tidy
+from edgefas.graphs.pixels import normalising_nodes
+
+
+def to_float(model: onnx.ModelProto) -> None:
+    """Give INT8 weights their float values, and stop rounding the activations."""
+    graph = model.graph
+    stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    producers = {node.output[0]: node for node in graph.node}
+    unrounded: dict[str, str] = {}
+    nodes = []
+    for node in graph.node:
+        if node.op_type != "DequantizeLinear":
+            rename(node.input, unrounded)
+            nodes.append(node)
+            continue
+        source, (output,) = node.input[0], node.output
+        scale, zero = stored[node.input[1]], stored[node.input[2]] if len(node.input) > 2 else 0
+        if source in stored:  # a weight, with a scale for each output channel
+            per_channel = (-1,) + (1,) * (stored[source].ndim - 1)
+            values = stored[source].astype(np.float32) - np.reshape(zero, per_channel)
+            weight = (values * scale.reshape(per_channel)).reshape(stored[source].shape)
+            constant(graph, output, weight.astype(np.float32))
+        elif producers[source].op_type != "QuantizeLinear":
+            nodes += normalising_nodes(graph, output, int(zero), float(scale))
+        else:
+            exact = producers[source].input[0]
+            # A range that starts at zero is how the INT8 form writes a ReLU.
+            if zero == 0 and producers[exact].op_type in ("Conv", "Add"):
+                nodes.append(helper.make_node("Relu", [exact], [output]))
+            else:
+                unrounded[output] = exact
+    outputs = [value.name for value in graph.output if value.name in unrounded]
+    nodes += [helper.make_node("Identity", [unrounded[name]], [name]) for name in outputs]
+    replace_all(graph.node, nodes)
+    tidy(graph)
+
+
+def _halved(tensor: TensorProto, name: str) -> TensorProto:
+    values = numpy_helper.to_array(tensor).clip(-65504, 65504).astype(np.float16)
+    return numpy_helper.from_array(values, name)
+
+
+def to_half(model: onnx.ModelProto) -> None:
+    """Make a float graph FP16 up to its outputs. What follows an output, the head, stays FP32."""
+    graph = model.graph
+    floats = {t.name: t for t in graph.initializer if t.data_type == TensorProto.FLOAT}
+    outputs = {value.name for value in graph.output}
+    head = downstream(graph, ["features"]) - {"features"}
+    weights: dict[str, TensorProto] = {}
+    nodes = []
+    for node in graph.node:
+        nodes.append(node)
+        if node.output[0] in head:
+            continue
+        # Resize's scales are FP32 whatever its data is.
+        for index, name in enumerate(node.input[: 1 if node.op_type == "Resize" else None]):
+            if name in floats or name in outputs:
+                node.input[index] = f"{name}_half"
+            if name in floats:
+                weights[name] = _halved(floats[name], f"{name}_half")
+        for attribute in node.attribute:
+            if (
+                node.op_type == "Cast"
+                and attribute.name == "to"
+                and attribute.i == TensorProto.FLOAT
+            ):
+                attribute.i = TensorProto.FLOAT16
+            elif node.op_type == "ConstantOfShape" and attribute.t.data_type == TensorProto.FLOAT:
+                attribute.t.CopyFrom(_halved(attribute.t, ""))
+        for name in outputs.intersection(node.output):
+            rename(node.output, {name: f"{name}_half"})
+            nodes.append(helper.make_node("Cast", [f"{name}_half"], [name], to=TensorProto.FLOAT))
+    graph.initializer.extend(weights.values())
+    replace_all(graph.node, nodes)
+    tidy(graph)

@@ -1,0 +1,76 @@
+"""INT8 in the form that ONNX Runtime runs fastest. The other precisions derive from it."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import helper
+from onnxruntime import quantization
+
+from edgefas.graphs.editing import downstream, replace_all, tidy
+from edgefas.graphs.pixels import PIXEL_SCALE, PIXEL_ZERO, take_pixels
+
+_INTEGER_OPERATORS = ("Conv", "Relu", "Add", "MaxPool", "Resize")
+
+
+class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, batches: Iterable[NDArray[np.uint8]]) -> None:
+        self._batches = iter(batches)
+
+    def get_next(self) -> dict[str, Any] | None:
+        pixels = next(self._batches, None)
+        if pixels is None:
+            return None
+        return {
+            "image": (pixels.transpose(0, 3, 1, 2).astype(np.float32) - PIXEL_ZERO) * PIXEL_SCALE
+        }
+
+
+def quantise(model: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> onnx.ModelProto:
+    """From a float graph that takes `image` to an INT8 one that takes `pixels`.
+
+    The convolutional trunk becomes integer. The heads, from the first matrix product on, do not.
+    """
+    graph = model.graph
+    heads = downstream(graph, (n.output[0] for n in graph.node if n.op_type in ("Gemm", "MatMul")))
+    # The pixels are their own quantisation, so no float pass comes before the first convolution.
+    as_pixels = {
+        "scale": np.array(PIXEL_SCALE, np.float32),
+        "zero_point": np.array(PIXEL_ZERO, np.uint8),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        quantization.quant_pre_process(
+            model, source, skip_optimization=True, skip_symbolic_shape=True
+        )
+        quantization.quantize_static(
+            source,
+            target,
+            _Calibration(batches),
+            op_types_to_quantize=_INTEGER_OPERATORS,
+            nodes_to_exclude=[node.name for node in graph.node if node.output[0] in heads],
+            per_channel=True,
+            reduce_range=True,  # 7-bit weights: sums cannot saturate on an x86 without VNNI
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            extra_options={
+                "CalibMovingAverage": True,
+                "TensorQuantOverrides": {"image": [as_pixels]},
+            },
+        )
+        result = onnx.load(target)
+
+    take_pixels(result)
+    nodes = [
+        helper.make_node("Transpose", ["pixels"], node.output, perm=[0, 3, 1, 2])
+        if node.op_type == "QuantizeLinear" and node.input[0] == "image"
+        else node
+        for node in result.graph.node
+    ]
+    replace_all(result.graph.node, nodes)
+    tidy(result.graph)
+    return result

@@ -1,0 +1,8 @@
+"""Input past these limits is refused. Each lies far above real use."""
+
+PIXELS = 80_000_000
+SIDE = 32_768
+FACES = 1_024
+"""In one frame."""
+MODEL_BYTES = 1_500_000_000
+"""Of a bundle when unpacked, or of a locator. ViT-Large in FP32 takes 1.2 GB."""

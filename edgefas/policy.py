@@ -1,0 +1,107 @@
+"""From evidence to a verdict. One policy serves every back end."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import NonNegativeFloat, model_validator
+
+from edgefas.boxes import BOX, LANDMARKS
+from edgefas.evidence import FARTHEST, Evidence
+from edgefas.results import Face, Reason, Verdict
+from edgefas.schema import Schema
+
+MIN_FACE_SIZE = 48
+
+
+class Gates(Schema):
+    """A capture past any of these is too poor to call either way."""
+
+    min_visible: float = 0.5
+    min_brightness: float = 20
+    max_glare: float = 0.5
+    min_colour: float = 1.0
+    min_sharpness: float = 0.15
+    max_noise: float = 4.5
+
+
+class Thresholds(Schema):
+    """For faces that are judged on a given number of views."""
+
+    live_logit: float
+    """Live needs at least this."""
+    spoof_logit: float
+    """Below this is a spoof. Between the two is ambiguous."""
+    min_face_logit: float
+    """Live needs this of view 0 alone, since a worn mask has a live person's surroundings."""
+    max_distance: NonNegativeFloat
+    """CA-FAS's confidence threshold, negated."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> "Thresholds":
+        if self.spoof_logit > self.live_logit:
+            raise ValueError("spoof_logit is above live_logit")
+        return self
+
+
+class GaussianName(Schema):
+    name: str
+    live: bool
+
+
+@dataclass(frozen=True)
+class Policy:
+    gates: Gates
+    thresholds: Sequence[Thresholds]
+    """For one view, then for two."""
+    gaussians: Sequence[GaussianName]
+    min_face_size: float = MIN_FACE_SIZE
+
+    def _decide(self, evidence: Evidence) -> Verdict | Reason:
+        if poor := capture_fault(evidence, self.gates, self.min_face_size):
+            return poor
+        limit = self.thresholds[evidence.views - 1]
+        if evidence.distance > limit.max_distance:
+            return Reason.UNFAMILIAR
+        if (
+            evidence.logit >= limit.live_logit
+            and evidence.face_logit >= limit.min_face_logit
+            # Otherwise a new attack Gaussian, by raising confidence, could let more in.
+            and self.gaussians[evidence.nearest].live
+        ):
+            return Verdict.LIVE
+        return Verdict.SPOOF if evidence.logit < limit.spoof_logit else Reason.AMBIGUOUS
+
+    def judge(self, evidence: Evidence) -> Face:
+        outcome = self._decide(evidence)
+        x, y, width, height = evidence.face[BOX]
+        points = evidence.face[LANDMARKS]
+        return Face(
+            verdict=outcome if isinstance(outcome, Verdict) else Verdict.UNCERTAIN,
+            reason=outcome if isinstance(outcome, Reason) else None,
+            live_probability=evidence.live_probability,
+            confidence=-evidence.distance,
+            nearest=self.gaussians[evidence.nearest].name if evidence.nearest >= 0 else None,
+            uncertainty=evidence.variance if math.isfinite(evidence.variance) else FARTHEST,
+            box=(x, y, width, height),
+            landmarks=None
+            if math.isnan(points[0])
+            else tuple(zip(points[::2], points[1::2], strict=True)),
+        )
+
+
+def capture_fault(evidence: Evidence, gates: Gates, min_face_size: float) -> Reason | None:
+    """The first reason not to trust the scores at all."""
+    quality = evidence.quality
+    _, _, width, height = evidence.face[BOX]
+    checks = (
+        (quality.visible >= gates.min_visible, Reason.OUT_OF_FRAME),
+        (width * height >= min_face_size**2, Reason.TOO_SMALL),
+        (quality.brightness >= gates.min_brightness, Reason.TOO_DARK),
+        (quality.glare <= gates.max_glare, Reason.TOO_BRIGHT),
+        (quality.colour >= gates.min_colour, Reason.MONOCHROME),
+        (quality.sharpness >= gates.min_sharpness, Reason.BLURRED),
+        (quality.noise <= gates.max_noise, Reason.NOISY),
+        (evidence.is_finite, Reason.INVALID_SCORE),
+    )
+    return next((reason for passed, reason in checks if not passed), None)
