@@ -1,0 +1,1 @@
+"""Fitting Gaussians and thresholds to labelled faces. It needs no torch."""

@@ -1,0 +1,1 @@
+"""Labelled faces from a user's folders, manifests and data sets."""

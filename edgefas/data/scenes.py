@@ -1,0 +1,55 @@
+"""Everyday photographs, perhaps with a boxes.csv: path, x, y, w, h and, optionally, invalid."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.backends.cpu import CpuLocator
+from edgefas.boxes import BOX
+from edgefas.data.faces import readable
+from edgefas.data.samples import LIVE, Sample
+from edgefas.data.tables import numbers, read_table, relative_path
+from edgefas.errors import InputError
+from edgefas.frames import as_frame
+from edgefas.images import find_files
+from edgefas.locator import Locator
+
+_NARROWEST_LIVE_FACE = 36
+
+
+def scene_samples(folder: Path, split: str) -> list[Sample]:
+    """The pictures below `folder/split`. A folder with no `train` in it is all for training."""
+    root = folder if split == "train" and not (folder / split).is_dir() else folder / split
+    paths = [path for path in find_files(root) if path.relative_to(root).parts[0] != "test"]
+    if not paths:
+        raise InputError(f"{root} holds no images. Check the path.")
+    return [Sample(path, LIVE, str(path), "scenes", split) for path in paths]
+
+
+def scene_boxes(folder: Path) -> dict[Path, NDArray[np.float32]]:
+    """For each picture that is listed, rows of x, y, w, h, invalid."""
+    table = folder / "boxes.csv"
+    boxes = defaultdict(list)
+    for place, row in read_table(table, ("path", *"xywh")) if table.exists() else ():
+        try:
+            boxes[relative_path(table, row["path"])].append(
+                numbers(row | {"invalid": row.get("invalid") or "0"}, (*"xywh", "invalid"))
+            )
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from error
+    return {path: np.array(rows, np.float32) for path, rows in boxes.items()}
+
+
+def live_scene_faces(folder: Path, locator: Locator) -> list[Sample]:
+    """People photographed directly are live faces, in more varied places than a webcam sees."""
+    # Only the faces that the locator is sure of, since nobody checks these labels.
+    locate = CpuLocator(replace(locator, threshold=locator.threshold + 0.15), _NARROWEST_LIVE_FACE)
+    return [
+        Sample(scene.path, LIVE, scene.subject, scene.source, "train", tuple(box))
+        for scene, image in readable(scene_samples(folder, "train"), "Finding faces in scenes")
+        for box in locate(as_frame(image))[:, BOX].tolist()
+        if box[2] >= _NARROWEST_LIVE_FACE
+    ]

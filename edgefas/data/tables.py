@@ -1,0 +1,76 @@
+"""CSV files as people and spreadsheets save them."""
+
+import csv
+import io
+import itertools
+import math
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from edgefas.errors import InputError
+
+_TITLE_LINES = 20
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        yield reader.line_num, [cell.strip() for cell in row]
+
+
+def read_table(path: Path, required: Collection[str]) -> list[tuple[str, dict[str, str]]]:
+    """The rows below the header, each with its place for messages. Keys are in lower case."""
+    text = read_text(path)
+    try:
+        for separator in ",;\t|":
+            rows = _rows(text, separator)
+            for _, cells in itertools.islice(rows, _TITLE_LINES):
+                header = [cell.lower() for cell in cells]
+                if set(required) <= set(header):
+                    return _records(path, header, rows)
+    except csv.Error as error:
+        raise InputError(f"{path} is not a CSV file: {error}.") from error
+    raise InputError(f"{path} needs a header row with the columns {', '.join(required)}.")
+
+
+def _records(
+    path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]]
+) -> list[tuple[str, dict[str, str]]]:
+    if repeated := {name for name in header if name and header.count(name) > 1}:
+        raise InputError(f"{path} has the column {repeated.pop()!r} twice. Remove one.")
+    records = []
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise InputError(f"{path}, line {line}: more cells than the header has. Quote commas.")
+        if any(cells) and [cell.lower() for cell in cells] != header:
+            row = dict(itertools.zip_longest(header, cells[: len(header)], fillvalue=""))
+            records.append((f"{path}, line {line}", row))
+    return records
+
+
+def numbers(row: dict[str, str], columns: Sequence[str]) -> tuple[float, ...]:
+    """A decimal comma is accepted, unless it could as well separate thousands."""
+    values = []
+    for column in columns:
+        cell = row.get(column, "")
+        try:
+            value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value) or len(cell.partition(",")[2]) == 3:
+            raise InputError(f"{column} is {cell!r}. Write a plain number, such as 1234.5.")
+        values.append(value)
+    return tuple(values)
+
+
+def relative_path(table: Path, cell: str) -> Path:
+    return table.parent / cell.replace("\\", "/")

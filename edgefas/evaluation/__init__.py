@@ -1,0 +1,1 @@
+"""Measuring a model on labelled data, along the path that is deployed."""

@@ -1,0 +1,1 @@
+"""Training, the only part of edgefas that imports torch."""

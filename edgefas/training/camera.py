@@ -1,0 +1,85 @@
+"""Random camera effects. They are applied to every class alike, so none becomes a cue."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Image = NDArray[Any]
+"""uint8 BGR. OpenCV's stubs promise no particular type."""
+_LEVELS = np.linspace(0, 1, 256)[:, None]
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
+
+
+def apply_curves(image: Image, curves: NDArray[np.floating]) -> Image:
+    """Map each channel through its column of `curves`, (256, 3) in 0..1."""
+    table = (np.clip(curves, 0, 1) * 255 + 0.5).astype(np.uint8)
+    return np.asarray(cv2.LUT(image, table.reshape(256, 1, 3)))
+
+
+def saturate(image: Image, factor: float) -> Image:
+    grey = np.tile([0.114, 0.587, 0.299], (3, 1))
+    return np.asarray(cv2.transform(image, factor * np.eye(3) + (1 - factor) * grey))
+
+
+def expose(image: Image, rng: np.random.Generator, strength: float = 1.0) -> Image:
+    """Another exposure, white balance, tone curve and saturation."""
+    gain = np.exp(strength * (rng.normal(-0.05, 0.2) + rng.normal(0, 0.05, 3)))
+    if rng.random() < 0.12:  # a dim room
+        gain *= rng.uniform(0.25, 0.6)
+    gamma, haze = np.exp(strength * rng.normal(0, 0.15)), strength * rng.normal(0, 0.025)
+    image = saturate(image, np.exp(strength * rng.normal(-0.05, 0.2)))
+    return apply_curves(image, (haze + (1 - haze) * _LEVELS**gamma) * gain)
+
+
+def veil(image: Image, rng: np.random.Generator) -> Image:
+    """A cheap or smudged lens facing a window: a dark, pale subject under uneven haze."""
+    corners = rng.uniform(0.03, 0.3) * np.exp(
+        rng.normal(0, 0.4, (2, 2, 1)) + rng.normal(0, 0.08, 3)
+    )
+    haze = cv2.resize((255 * corners.clip(0, 0.6)).astype(np.uint8), image.shape[1::-1])
+    pale = saturate(image, rng.uniform(0.55, 1.1))
+    return np.asarray(cv2.addWeighted(pale, rng.uniform(0.4, 0.95), haze, 1, 0))
+
+
+def motion_blur(image: Image, rng: np.random.Generator, length: float) -> Image:
+    reach = int(np.ceil(length / 2))
+    angle = rng.uniform(0, np.pi)
+    path = np.outer(np.linspace(-length / 2, length / 2, 32), [np.sin(angle), np.cos(angle)])
+    kernel = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
+    np.add.at(kernel, tuple(np.rint(path + reach).astype(int).T), 1 / 32)
+    return np.asarray(cv2.filter2D(image, -1, kernel))
+
+
+def add_noise(image: Image, rng: np.random.Generator, sigma: float) -> Image:
+    cv2.setRNGSeed(int(rng.integers(2**31)))  # several times faster than numpy's normal()
+    noise = np.empty(image.shape, np.int16)
+    cv2.randn(noise.reshape(len(image), -1), 0, sigma)  # type: ignore[call-overload]
+    return np.asarray(cv2.add(image, noise, dtype=cv2.CV_8U))
+
+
+def compress(image: Image, quality: int) -> Image:
+    encoded = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
+
+
+def degrade(image: Image, rng: np.random.Generator, detail: float) -> Image:
+    """Low-quality augmentation. `detail` is the size in pixels of the finest detail that counts."""
+    choice = rng.random()
+    if choice < 0.2:
+        image = np.asarray(cv2.GaussianBlur(image, (0, 0), detail * log_uniform(rng, 0.4, 2.2)))
+    elif choice < 0.3:
+        image = motion_blur(image, rng, detail * rng.uniform(2, 7))
+    elif choice < 0.4:  # a camera's own sharpening
+        amount = rng.uniform(0.3, 1.2)
+        soft = cv2.GaussianBlur(image, (0, 0), 1.2)
+        image = np.asarray(cv2.addWeighted(image, 1 + amount, soft, -amount, 0))
+    if rng.random() < 0.25:
+        image = add_noise(image, rng, log_uniform(rng, 1.5, 20))
+    if rng.random() < 0.4:
+        image = compress(image, int(rng.integers(30, 95)))
+    return image

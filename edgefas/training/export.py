@@ -1,0 +1,51 @@
+"""From a torch module to an ONNX graph that takes pixels."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+
+from edgefas.graphs.editing import tidy
+from edgefas.graphs.pixels import take_pixels
+from edgefas.graphs.quantise import quantise
+
+
+def trace(module: torch.nn.Module, size: int | None, outputs: Sequence[str]) -> onnx.ModelProto:
+    """For pictures `size` pixels square, or of any size."""
+    axes: dict[int, Any] = {0: "batch"} | ({} if size else {2: "height", 3: "width"})
+    example = torch.zeros(2, 3, size or 64, size or 96)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the exporter warns of its own deprecated internals
+        program = torch.onnx.export(
+            module.eval().to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
+            (example,),
+            input_names=["image"],
+            output_names=list(outputs),
+            opset_version=18,  # TensorRT 10.3 reads up to 20
+            dynamic_shapes=[axes],
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    model: onnx.ModelProto = program.model_proto
+    graph = model.graph
+    tidy(graph)
+    # The exporter's notes hold stack traces, with paths from the machine that trained.
+    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        part.ClearField("metadata_props")
+    return model
+
+
+def to_stored(model: onnx.ModelProto, calibration: Iterable[NDArray[np.uint8]] | None) -> bytes:
+    """The form that a bundle keeps: INT8 if there are calibration batches, else FP32."""
+    if calibration is None:
+        take_pixels(model)
+    else:
+        model = quantise(model, calibration)
+    return bytes(model.SerializeToString())

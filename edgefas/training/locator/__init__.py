@@ -1,0 +1,1 @@
+"""The built-in face locator: its labels, samples, network and training."""

@@ -1,0 +1,158 @@
+"""The training loop: seeded, resumable, in mixed precision, on one process or under torchrun."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import distributed, nn
+from torch.utils.data import DataLoader, Dataset
+
+from edgefas.errors import Error, InputError
+from edgefas.progress import track
+from edgefas.training.checkpoint import Checkpoint
+from edgefas.training.schedule import Schedule
+
+log = logging.getLogger(__name__)
+CHECKPOINT_SECONDS = 60
+Draw = Callable[[np.random.Generator], tuple[Any, ...]]
+
+
+def is_leader() -> bool:
+    """Whether this is the one process that writes files."""
+    return os.environ.get("RANK", "0") == "0"
+
+
+def pick_device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
+    return torch.device("cpu")
+
+
+class _Samples(Dataset[tuple[Any, ...]]):
+    """Sample i depends on the seed and i alone, so resuming and sharding change nothing."""
+
+    def __init__(self, draw: Draw, seed: int) -> None:
+        self._draw, self._seed = draw, seed
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        return self._draw(np.random.default_rng([self._seed, index]))
+
+
+@contextmanager
+def process_group() -> Iterator[None]:
+    """Join the other processes that torchrun started, if it did."""
+    if "RANK" not in os.environ:
+        yield
+        return
+    # The others wait while the first exports and measures a model.
+    backend = "nccl" if torch.cuda.is_available() else "gloo"
+    distributed.init_process_group(backend, timeout=timedelta(hours=6))
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()
+
+
+def _optimizer(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
+    trained = [p for p in model.parameters() if p.requires_grad]
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in trained if p.ndim > 1], "weight_decay": schedule.weight_decay},
+        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    if schedule.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=schedule.momentum)
+    return torch.optim.AdamW(groups, betas=(schedule.momentum, 0.99), fused=True)
+
+
+def _resume(path: Path, identity: str, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:
+    if not path.exists():
+        return 0
+    saved = Checkpoint.load(path)
+    if saved.identity != identity:
+        raise InputError(
+            f"{path} belongs to a run with other data or settings. Choose another output, or "
+            "delete that file to start again."
+        )
+    model.load_state_dict(saved.model)
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": saved.optimizer})
+    log.info("Resuming from step %d", saved.step)
+    return saved.step
+
+
+def _require_same_step(step: int, device: torch.device, checkpoint: Path) -> None:
+    """Only the first process writes the checkpoint, and machines need not share a disk."""
+    extremes = torch.tensor([step, -step], device=device)
+    distributed.all_reduce(extremes, distributed.ReduceOp.MAX)
+    if extremes.sum():
+        raise InputError(f"Copy {checkpoint} from the first machine to the others, to resume.")
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware has it. It needs no loss scaling, and emulating it is slow."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
+
+
+def fit(model: nn.Module, draw: Draw, schedule: Schedule, checkpoint: Path, identity: str) -> None:
+    """Minimise the sum of the losses that `model(*batch)` returns by name. Ends on the CPU."""
+    device = pick_device()
+    on_gpu = device.type == "cuda"
+    if on_gpu:
+        torch.cuda.set_device(device)
+    cv2.setNumThreads(1)  # its pool would fight torch's
+    model.to(device).train()
+    for module in model.modules():
+        if isinstance(module, nn.Conv2d):
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizer = _optimizer(model, schedule)
+    first = _resume(checkpoint, identity, model, optimizer)
+
+    rank, world = 0, 1
+    if distributed.is_initialized():
+        rank, world = distributed.get_rank(), distributed.get_world_size()
+        _require_same_step(first, device, checkpoint)
+    if schedule.batch % world:
+        raise InputError(f"Set a batch that {world} processes can share, not {schedule.batch}.")
+    run = nn.parallel.DistributedDataParallel(model) if world > 1 else model
+    batches = DataLoader(
+        _Samples(draw, schedule.seed),
+        batch_size=schedule.batch // world,
+        sampler=range(first * schedule.batch + rank, schedule.steps * schedule.batch, world),
+        # On a CPU the network needs every core.
+        num_workers=min(16, (os.cpu_count() or 1) // torch.cuda.device_count()) if on_gpu else 0,
+        pin_memory=on_gpu,
+    )
+    saved_at, history = time.monotonic(), []
+    for step, batch in enumerate(track(batches, "Training") if rank == 0 else batches, first):
+        torch.manual_seed(schedule.seed * 1_000_003 + step)
+        for group in optimizer.param_groups:
+            group["lr"] = schedule.rate_at(step)
+        with autocast(device):
+            losses = run(*(part.to(device, non_blocking=True) for part in batch))
+        optimizer.zero_grad()
+        parts = torch.stack(list(losses.values()))
+        parts.sum().backward()
+        if not nn.utils.clip_grad_norm_(model.parameters(), 5.0).isfinite():
+            raise Error(f"Training diverged at step {step}. Lower the learning rate.")
+        optimizer.step()
+        history.append(parts.detach())
+        if step + 1 == schedule.steps or time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+            if rank == 0:
+                state = optimizer.state_dict()["state"]
+                Checkpoint(identity, step + 1, model.state_dict(), state).save(checkpoint)
+                means = zip(losses, torch.stack(history).mean(0).tolist(), strict=True)
+                summary = ", ".join(f"{name} {mean:.3f}" for name, mean in means)
+                log.info("Step %d of %d: %s", step + 1, schedule.steps, summary)
+            saved_at, history = time.monotonic(), []
+    model.cpu().eval()

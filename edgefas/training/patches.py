@@ -1,0 +1,72 @@
+"""A face with as much of its picture as training can use."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.boxes import BOX, LANDMARKS, MIRRORED_LANDMARKS
+from edgefas.training.camera import Image
+
+
+@dataclass(frozen=True)
+class Patch:
+    image: Image
+    face: NDArray[np.float32]
+    """One row of edgefas.boxes."""
+
+    @property
+    def centre(self) -> NDArray[np.float32]:
+        return self.face[:2] + self.face[2:4] / np.float32(2)
+
+    @property
+    def face_size(self) -> float:
+        return float(np.sqrt(self.face[2] * self.face[3]))
+
+    def _moved(self, image: Image, matrix: NDArray[np.float64]) -> "Patch":
+        """The face where a 2 x 3 `matrix` takes it. Its box stays upright."""
+        linear, shift = matrix[:, :2], matrix[:, 2]
+        extent = self.face[2:4] * np.linalg.norm(linear, axis=0)
+        face = self.face.copy()
+        face[BOX] = *(linear @ self.centre + shift - extent / 2), *extent
+        face[LANDMARKS] = (self.face[LANDMARKS].reshape(5, 2) @ linear.T + shift).ravel()
+        return Patch(image, face)
+
+    def around(self, margins: NDArray[np.floating] | float) -> "Patch":
+        """Cut to the box plus left, top, right and bottom margins, in face sizes."""
+        reach = np.broadcast_to(margins, 4) * self.face_size
+        last = np.subtract(self.image.shape[1::-1], 1)
+        left, top = np.floor(self.face[:2] - reach[:2]).clip(0, last).astype(int)
+        right, bottom = np.ceil(self.face[:2] + self.face[2:4] + reach[2:]).clip(1).astype(int)
+        image = self.image[top:bottom, left:right]
+        return self._moved(image, np.array([[1.0, 0, -left], [0, 1, -top]]))
+
+    def at_most(self, face_size: float) -> "Patch":
+        if self.face_size <= face_size:
+            return self
+        old = np.array(self.image.shape[1::-1])
+        new = np.rint(old * face_size / self.face_size).clip(1).astype(int)
+        image = np.asarray(cv2.resize(self.image, new.tolist(), interpolation=cv2.INTER_AREA))
+        return self._moved(image, np.column_stack([np.diag(new / old), [0, 0]]))
+
+    def beside_face(self, rng: np.random.Generator) -> "Patch":
+        """The box moved to the corner or edge that, of a few tried, is farthest from the face."""
+        extent = self.face[2:4] * rng.uniform(0.5, 0.9)
+        room = np.subtract(self.image.shape[1::-1], extent).clip(0)
+        corners = rng.uniform(-0.3, 1.3, (4, 2)).clip(0, 1) * room
+        face = np.full_like(self.face, np.nan)
+        face[BOX] = *max(corners, key=lambda c: np.abs(c + extent / 2 - self.centre).max()), *extent
+        return Patch(self.image, face)
+
+    def mirrored(self) -> "Patch":
+        matrix = np.array([[-1.0, 0, self.image.shape[1]], [0, 1, 0]])
+        patch = self._moved(np.asarray(cv2.flip(self.image, 1)), matrix)
+        patch.face[LANDMARKS] = patch.face[LANDMARKS].reshape(5, 2)[MIRRORED_LANDMARKS].ravel()
+        return patch
+
+    def turned(self, degrees: float) -> "Patch":
+        matrix = np.asarray(cv2.getRotationMatrix2D(self.centre.tolist(), degrees, 1), np.float64)
+        size = self.image.shape[1::-1]
+        image = cv2.warpAffine(self.image, matrix, size, borderMode=cv2.BORDER_REFLECT)
+        return self._moved(np.asarray(image), matrix)

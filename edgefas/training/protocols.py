@@ -1,0 +1,45 @@
+"""Training on some sources and testing on another."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from edgefas.data.samples import Sample
+from edgefas.detector import Detector
+from edgefas.errors import InputError
+from edgefas.evaluation.metrics import Result, evaluate
+from edgefas.evaluation.trials import run_trials
+from edgefas.locator import Locator
+from edgefas.training.recipe import Recipe
+from edgefas.training.trainer import train
+
+log = logging.getLogger(__name__)
+
+
+def leave_one_out(
+    samples: Sequence[Sample],
+    extra: Sequence[Sample],
+    recipe: Recipe,
+    output: Path,
+    locator: str | None,
+) -> Iterator[Result]:
+    """For each source, train without it and measure on it. `extra` is in every training set.
+
+    Models are chosen this way, so the test split takes no part.
+    """
+    usable = [sample for sample in samples if sample.split in ("train", "val", None)]
+    sources = sorted({sample.source for sample in usable})
+    if len(sources) < 2:
+        raise InputError("Leaving one source out needs at least two sources.")
+    for number, source in enumerate(sources, 1):
+        log.info("Leaving out %s (%d of %d).", source, number, len(sources))
+        name = re.sub(r"[^\w-]", "_", source)
+        path = output.with_stem(f"{output.stem}-{number}-without-{name}")
+        rest = [sample for sample in usable if sample.source != source]
+        if bundle := train(rest, extra, recipe, path, Locator.load(locator)):
+            trials = run_trials(
+                Detector(bundle, locator=locator), [s for s in usable if s.source == source]
+            )
+            yield from (replace(result, source=source) for result in evaluate(trials))

@@ -1,0 +1,14 @@
+name: starter
+backbone: resnet18.a1_in1k
+views: { size: 128, context: 2.6 }
+ca_fas: { assignment: attack, refit: true }
+dise: { enabled: true }
+augment: { synthetic: [0.12, 0.55] }
+label_smoothing: 0.04
+schedule:
+  steps: 2400
+  batch: 48
+  optimizer: adamw
+  learning_rate: 0.001
+  weight_decay: 0.05
+  warmup_steps: 100

@@ -1,0 +1,122 @@
+"""Draws training views: live and attack evenly, small sources favoured, each newly augmented."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.data.faces import Located
+from edgefas.data.media import read_sample
+from edgefas.data.samples import LIVE, UNKNOWN_ATTACK
+from edgefas.frames import as_frame
+from edgefas.training import camera
+from edgefas.training.classes import Classes
+from edgefas.training.patches import Patch
+from edgefas.training.recipe import Recipe
+from edgefas.training.synthetic import SYNTHETIC_LABELS, recapture
+
+_CACHE_BYTES = 3 << 30
+_SMALLEST_FACE = 44
+_SYNTHETIC = "synthetic"
+
+
+class _Pool:
+    """A source with four times the faces is drawn twice as often."""
+
+    def __init__(self, faces: Sequence[Located], members: list[int]) -> None:
+        kinds = [(faces[i].sample.source, faces[i].sample.label) for i in members]
+        counts = Counter(kinds)
+        self.members = members
+        self._edges = np.cumsum([counts[kind] ** -0.5 for kind in kinds])
+
+    def draw(self, rng: np.random.Generator) -> int:
+        return self.members[self._edges.searchsorted(rng.random() * self._edges[-1])]
+
+
+class Sampler:
+    def __init__(self, faces: Sequence[Located], recipe: Recipe) -> None:
+        self._faces, self._views, self._augment = faces, recipe.views, recipe.augment
+        self._cache: dict[int, Patch] = {}
+        self._cached_bytes = 0
+        self._pools: dict[tuple[int, bool], _Pool] = {}
+        for view in range(recipe.views.count):
+            for live in (True, False):
+                members = [
+                    index
+                    for index, face in enumerate(faces)
+                    if face.views > view and (face.sample.label == LIVE) == live
+                ]
+                self._pools[view, live] = _Pool(faces, members)
+        kinds = {(face.sample.label, face.sample.source) for face in faces}
+        if any(recipe.augment.synthetic[: recipe.views.count]):
+            kinds |= {(label, _SYNTHETIC) for label in SYNTHETIC_LABELS}
+        self.classes = Classes.of(recipe.ca_fas.assignment, kinds)
+
+    def _margin(self, view: int) -> float:
+        """In face sizes, with room to turn and shift the view."""
+        return (self._views.context or 1) * 0.62 - 0.45 if view else 0.35
+
+    def _patch(self, index: int) -> Patch:
+        if index in self._cache:
+            return self._cache[index]
+        face = self._faces[index]
+        patch = Patch(read_sample(face.sample), face.row).around(
+            self._margin(self._views.count - 1)
+        )
+        patch = patch.at_most(1.5 * self._views.size)
+        patch = Patch(patch.image.copy(), patch.face)  # a slice would keep the whole frame alive
+        if self._cached_bytes < _CACHE_BYTES:
+            self._cache[index] = patch
+            self._cached_bytes += patch.image.nbytes
+        return patch
+
+    def _room(self, rng: np.random.Generator) -> Patch:
+        """A live face, with surroundings if any has them."""
+        return self._patch(self._pools[self._views.count - 1, True].draw(rng))
+
+    def _reframed(self, patch: Patch, view: int, rng: np.random.Generator) -> Patch:
+        """Another tilt and framing, and a box as unsteady as a locator's."""
+        if rng.random() < 0.5:
+            patch = patch.turned(rng.normal(0, 7))
+        if view and rng.random() < 0.45:  # the frame ends near the face, hiding an attack's edges
+            patch = patch.around(rng.uniform(0.1, 1.1, 4))
+        face = patch.face.copy()
+        face[2:4] *= np.exp(rng.normal(0, 0.13 if view else 0.07) + rng.normal(0, 0.04, 2))
+        face[:2] = patch.centre + rng.normal(0, 0.04, 2) * patch.face[2:4] - face[2:4] / 2
+        return Patch(patch.image, face)
+
+    def __call__(self, rng: np.random.Generator) -> tuple[NDArray[np.uint8], int, bool, int]:
+        """The pixels, which view they are, whether the face is live, and its Gaussian."""
+        augment, size = self._augment, self._views.size
+        view = int(self._views.count > 1 and rng.random() < 0.42)
+        live = bool(rng.random() < 0.5)
+        synthetic = not live and rng.random() < augment.synthetic[view]
+        index = self._pools[view, live or synthetic].draw(rng)
+        label, source = self._faces[index].sample.label, self._faces[index].sample.source
+        patch = self._patch(index)
+        if not (live or view) and rng.random() < augment.no_face:
+            patch, label, source = self._room(rng).beside_face(rng), UNKNOWN_ATTACK, _SYNTHETIC
+
+        patch = patch.around(self._margin(view))
+        # Replayed faces are smaller than live ones, and size must not become the cue.
+        face_size = size * (0.6 if view else 1.5)
+        if augment.camera and rng.random() < 0.6:
+            face_size = min(
+                face_size, camera.log_uniform(rng, min(_SMALLEST_FACE, size / 2), size * 1.1)
+            )
+        patch = patch.at_most(face_size)
+        if synthetic:
+            label, source = str(rng.choice(SYNTHETIC_LABELS, p=(0.3, 0.7))), _SYNTHETIC
+            patch = recapture(patch, label, self._room(rng).image, rng)
+        if rng.random() < 0.5:
+            patch = patch.mirrored()
+        if augment.camera:
+            patch = self._reframed(patch, view, rng)
+        image = patch.image
+        if augment.camera:
+            image = camera.expose(camera.veil(image, rng) if rng.random() < 0.28 else image, rng)
+        if augment.low_quality:
+            image = camera.degrade(image, rng, patch.face_size / 110)
+        pixels = self._views.cut(as_frame(image), patch.face[None])[0][view, 0]
+        return pixels, view, live, self.classes.index(label, source)

@@ -1,0 +1,135 @@
+"""Prints and replays made from live pictures, for the variety that recorded attacks lack."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.training import camera
+from edgefas.training.camera import Image, log_uniform
+from edgefas.training.patches import Patch
+
+SYNTHETIC_LABELS = ("print", "replay")
+_SKIN = np.array([120, 145, 195])
+
+
+def _grid(image: Image) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    height, width = image.shape[:2]
+    return np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
+
+
+def _wave(image: Image, rng: np.random.Generator, period: float) -> NDArray[np.float32]:
+    """The phase of slightly bent stripes."""
+    x, y = _grid(image)
+    angle = rng.uniform(0, np.pi)
+    bend = rng.normal(0, 0.25, 2) / max(image.shape)
+    along_x = x * float(np.cos(angle)) + x * x * float(bend[0])
+    along_y = y * float(np.sin(angle)) + y * y * float(bend[1])
+    return np.asarray((along_x + along_y) * (2 * np.pi / period), np.float32)
+
+
+def _glare(patch: Patch, rng: np.random.Generator) -> NDArray[np.float32]:
+    """A lamp or a window mirrored in a flat, shiny surface."""
+    x, y = _grid(patch.image)
+    centre = (patch.centre + rng.normal(0, 0.5, 2) * patch.face_size).tolist()
+    angle = rng.uniform(0, np.pi)
+    cos, sin = float(np.cos(angle)), float(np.sin(angle))
+    u = ((x - centre[0]) * cos + (y - centre[1]) * sin) / log_uniform(rng, 0.1, 0.8)
+    v = ((y - centre[1]) * cos - (x - centre[0]) * sin) / log_uniform(rng, 0.2, 2.5)
+    u, v = (u / patch.face_size) ** 2, (v / patch.face_size) ** 2
+    spread = u + v if rng.random() < 0.6 else np.minimum(np.maximum(u, v), 3) ** 4
+    return np.asarray(np.exp(-np.minimum(spread, 20)) * rng.uniform(25, 130), np.float32)
+
+
+def _reproduce(patch: Patch, label: str, room: Image, rng: np.random.Generator) -> Image:
+    """The picture as a screen or a printer gives it back."""
+    size = patch.face_size
+    image = np.asarray(cv2.GaussianBlur(patch.image, (0, 0), size * log_uniform(rng, 0.003, 0.012)))
+    levels = np.linspace(0, 1, 256)[:, None]
+    if label == "replay":  # a camera's tone curve twice over, and a backlight's colour
+        image = camera.saturate(image, log_uniform(rng, 0.75, 1.6))
+        tone = levels + rng.uniform(0.2, 1) * (levels**2 * (3 - 2 * levels) - levels)
+        white = rng.uniform(1, 1.5) * np.exp(rng.normal([0.14, -0.02, -0.02], 0.07))
+        black = rng.uniform(0, 0.12) * np.exp(rng.normal([0.3, 0, 0], 0.2))
+    else:  # ink reaches neither black nor the full gamut
+        image = camera.saturate(image, rng.uniform(0.55, 1.15))
+        tone = levels ** np.exp(rng.normal(0, 0.25) + rng.normal(0, 0.08, 3))
+        white = rng.uniform(0.75, 1.1) * np.exp(rng.normal(0, 0.05, 3))
+        black = rng.uniform(0.04, 0.2) * np.exp(rng.normal(0, 0.15, 3))
+    light = camera.apply_curves(image, black + tone * (white - black)).astype(np.float32)
+
+    if label == "replay" and rng.random() < 0.45:  # moire
+        phase = _wave(image, rng, max(size * log_uniform(rng, 0.025, 0.15), 2.2))
+        shifts = np.float32(rng.choice([0, 2.1])) * np.arange(3, dtype=np.float32)
+        light *= 1 + rng.uniform(0.025, 0.1) * np.sin(phase[..., None] + shifts)
+    if label == "print" and rng.random() < 0.45:  # halftone dots
+        period = max(size * log_uniform(rng, 0.02, 0.045), 2.2)
+        dots = np.sin(_wave(image, rng, period)) * np.sin(_wave(image, rng, period))
+        light += (255 - light) * (dots * rng.uniform(0.04, 0.14))[..., None]
+    if rng.random() < 0.5:
+        light += _glare(patch, rng)[..., None]
+    if label == "replay" and rng.random() < 0.4:  # the room, mirrored in the glass
+        light += np.float32(rng.uniform(0.08, 0.3)) * room[:, ::-1]
+    return light.clip(0, 255).astype(np.uint8)
+
+
+def _outline(
+    corners: NDArray[np.floating], grow: NDArray[np.floating] | float
+) -> NDArray[np.int32]:
+    outward = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+    return np.rint(corners + outward * grow).astype(np.int32)
+
+
+def _hold_up(
+    patch: Patch, picture: Image, label: str, room: Image, rng: np.random.Generator
+) -> Image:
+    """The picture on a phone, a tablet or a sheet, held in front of the room."""
+    size, (x, y, width, height) = patch.face_size, patch.face[:4].tolist()
+    left, right = (log_uniform(rng, 0.08, 0.8) * np.exp(rng.normal(0, 0.35, 2)) * size).tolist()
+    top, bottom = rng.uniform(0.15, 1.1) * size, rng.uniform(0.15, 1.5) * size
+    if rng.random() < 0.2:  # held sideways
+        left, right = left + size, right + rng.random() * size
+    x0, x1, y0, y1 = x - left, x + width + right, y - top, y + height + bottom
+    corners = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]]) - patch.centre
+    corners = corners @ (np.eye(2) + rng.normal(0, 0.08) * np.array([[0, 1], [-1, 0]]))
+    corners += patch.centre + rng.normal(0, 0.035 * size, (4, 2))
+
+    scene = camera.apply_curves(room, np.linspace([0] * 3, [log_uniform(rng, 0.4, 1.1)] * 3, 256))
+    dark = label == "replay" and rng.random() < 0.88
+    rim = np.clip(
+        (rng.uniform(5, 55) if dark else rng.uniform(170, 250)) + rng.normal(0, 5, 3), 0, 255
+    )
+    border = log_uniform(rng, 0.025, 0.16) * size * np.array([1, log_uniform(rng, 1, 4)])
+    if label == "print" and rng.random() < 0.5:
+        border *= 0
+    outer = _outline(corners, border)
+    cv2.fillConvexPoly(scene, outer, rim.tolist(), cv2.LINE_AA)
+    if dark and rng.random() < 0.5:  # the case's edge catches the light
+        cv2.polylines(scene, [outer], True, rng.uniform(40, 160, 1).tolist() * 3, 1, cv2.LINE_AA)
+    mask = np.zeros(scene.shape[:2], np.uint8)
+    cv2.fillConvexPoly(mask, _outline(corners, 0), [1])
+    cv2.copyTo(picture, mask, scene)
+    if rng.random() < 0.55:  # fingers
+        side = rng.integers(2)
+        start, end = outer[side], outer[3 - side]
+        skin, first = _SKIN * rng.uniform(0.3, 1.1), rng.uniform(0.3, 0.7)
+        for finger in range(rng.integers(1, 5)):
+            tip = start + (end - start) * first + (0, finger * 0.24 * size)
+            root = tip + size * rng.normal([0.35 if side else -0.35, 0.15], 0.05)
+            ends = np.rint([tip, root]).astype(int).tolist()
+            for thickness, shade in ((0.2, 0.7), (0.12, 1.0)):
+                cv2.line(
+                    scene, *ends, (skin * shade).tolist(), int(thickness * size) + 1, cv2.LINE_AA
+                )  # type: ignore[call-overload]
+    return np.asarray(cv2.GaussianBlur(scene, (0, 0), max(size * 0.007, 0.45)))
+
+
+def recapture(patch: Patch, label: str, room: Image, rng: np.random.Generator) -> Patch:
+    """A live face as a print or a replay. One in ten fills the frame and shows no edge."""
+    # A random piece of the room, so that its own face is not always hidden behind the attack.
+    top, left = (rng.random(2) * 0.4 * room.shape[:2]).astype(int)
+    bottom, right = np.add((top, left), np.ceil(np.multiply(room.shape[:2], 0.6)).astype(int))
+    room = np.asarray(cv2.resize(room[top:bottom, left:right], patch.image.shape[1::-1]))
+    picture = _reproduce(patch, label, room, rng)
+    if rng.random() > 0.1:
+        picture = _hold_up(patch, picture, label, room, rng)
+    return Patch(picture, patch.face)
