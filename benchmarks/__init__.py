@@ -1,0 +1,1 @@
+"""Side-by-side benchmarks. Run them from the checkout: python -m benchmarks.NAME --help."""

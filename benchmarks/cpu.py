@@ -1,0 +1,62 @@
+"""edgefas against the CPU peer, and against deepface as its users call it."""
+
+import importlib
+import itertools
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import edgefas
+from benchmarks.cpu_peer import MINIFASNETS, YUNET, CpuPeer
+from benchmarks.race import race, report
+from edgefas.bench.scenes import Scenes
+from edgefas.processor import available_cores, describe_cpu
+
+CASES = [("1080p", 1), ("1080p", 8), ("480p", 1), ("480p", 8), ("4k", 1), ("4k", 8)]
+
+
+def _deepface(models: Path, home: Path) -> Callable[[Any], Any]:
+    weights = home / ".deepface" / "weights"
+    weights.mkdir(parents=True)
+    for name in (YUNET, *MINIFASNETS):
+        shutil.copy(models / name, weights)
+    os.environ.update(DEEPFACE_HOME=str(home), DEEPFACE_BACKEND_ENGINE="pytorch")
+    extract = importlib.import_module("deepface.DeepFace").extract_faces
+    return partial(extract, detector_backend="yunet", anti_spoofing=True, enforce_detection=False)
+
+
+def main(
+    models: Annotated[Path, typer.Argument(help="The folder with YuNet and both MiniFASNets.")],
+    image: Annotated[Path | None, typer.Option(help="The portrait to make frames from.")] = None,
+    deepface: Annotated[bool, typer.Option("--deepface", help="Time deepface too.")] = False,
+    seconds: float = 2,
+) -> None:
+    print(describe_cpu())
+    scenes, detector = Scenes(image), edgefas.Detector(backend="cpu")
+    threads = sorted({1, min(available_cores(), 4), available_cores()})
+    peers = {
+        str(setup): CpuPeer(models, *setup)
+        for setup in itertools.product(threads, threads, (True, False))
+    }
+    with tempfile.TemporaryDirectory() as home:
+        others = {"deepface": _deepface(models, Path(home))} if deepface else {}
+        for size, faces in CASES:
+            frame = scenes.frame(size, faces)
+            trial = race({name: partial(peer, frame) for name, peer in peers.items()}, seconds / 8)
+            rivals: dict[str, Any] = {
+                "edgefas": detector.predict,
+                "peer": peers[min(trial, key=trial.__getitem__)],
+            } | others
+            found = ", ".join(str(len(rival(frame))) for rival in rivals.values())
+            times = race({name: partial(rival, frame) for name, rival in rivals.items()}, seconds)
+            report(f"{size}, {faces} faces (found {found})", times)
+
+
+if __name__ == "__main__":
+    typer.run(main)

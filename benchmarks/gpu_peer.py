@@ -1,0 +1,101 @@
+"""The GPU peer, written in the usual way: YuNet and ResNet-18 (224 px) as FP16 TensorRT engines,
+pycuda with pinned buffers, and OpenCV and numpy before, between and after them."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import onnx
+import timm
+from numpy.typing import NDArray
+
+from benchmarks.cpu_peer import YUNET, to_onnx
+from edgefas.backends.tensorrt import engines
+from edgefas.graphs.editing import replace_all
+from edgefas.graphs.floats import to_half
+
+_MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
+_WIDTH, _HEIGHT = 640, 384
+
+
+def _half_plan(
+    model: onnx.ModelProto, shape: tuple[int, int, int, int], for_this_gpu: bool
+) -> bytes:
+    """FP32 NCHW in, FP16 inside."""
+    graph = model.graph
+    cast = onnx.helper.make_node("Cast", ["pixels"], ["input"], to=onnx.TensorProto.FLOAT)
+    replace_all(graph.node, [cast, *graph.node])
+    replace_all(
+        graph.input, [onnx.helper.make_tensor_value_info("pixels", onnx.TensorProto.FLOAT, shape)]
+    )
+    for output in graph.output:
+        output.type.tensor_type.ClearField("shape")
+    to_half(model)
+    return engines.build_plan(model.SerializeToString(), [shape], for_this_gpu)
+
+
+def build_plans(models: Path, for_this_gpu: bool = True) -> tuple[bytes, bytes]:
+    # Its weights do not change its speed.
+    resnet = onnx.load_model_from_string(to_onnx(timm.create_model("resnet18", num_classes=2), 224))
+    return (
+        _half_plan(onnx.load(models / YUNET), (1, 3, _HEIGHT, _WIDTH), for_this_gpu),
+        _half_plan(resnet, (1, 3, 224, 224), for_this_gpu),
+    )
+
+
+class _Engine:
+    def __init__(self, plan: bytes) -> None:
+        import pycuda.autoprimaryctx  # noqa: F401
+        from pycuda import driver
+
+        self._driver, self._stream = driver, driver.Stream()
+        self._engine = engines.runtime().deserialize_cuda_engine(plan)
+        self._context = self._engine.create_execution_context()
+        self._buffers = {}
+        for name in map(self._engine.get_tensor_name, range(self._engine.num_io_tensors)):
+            host = driver.pagelocked_empty(tuple(self._context.get_tensor_shape(name)), np.float32)
+            self._buffers[name] = host, driver.mem_alloc(host.nbytes)
+            self._context.set_tensor_address(name, int(self._buffers[name][1]))
+        self._input = self._buffers.pop("pixels")
+
+    def __call__(self, image: NDArray[Any]) -> dict[str, NDArray[np.float32]]:
+        host, device = self._input
+        host[0, :, : image.shape[0]] = image.transpose(2, 0, 1)
+        host[0, :, image.shape[0] :] = 0
+        self._driver.memcpy_htod_async(device, host, self._stream)
+        self._context.execute_async_v3(self._stream.handle)
+        for host, device in self._buffers.values():
+            self._driver.memcpy_dtoh_async(host, device, self._stream)
+        self._stream.synchronize()
+        return {name: host[0] for name, (host, _) in self._buffers.items()}
+
+
+class GpuPeer:
+    def __init__(self, models: Path) -> None:
+        self._yunet, self._resnet = map(_Engine, build_plans(models))
+
+    def __call__(self, frame: NDArray[np.uint8]) -> list[float]:
+        """For a 16:9 frame."""
+        scale = frame.shape[1] / _WIDTH
+        out = self._yunet(cv2.resize(frame, (_WIDTH, 360)))
+        boxes, scores = [], []
+        for stride in (8, 16, 32):
+            score = np.sqrt(out[f"cls_{stride}"] * out[f"obj_{stride}"])[:, 0]
+            cells = np.flatnonzero(score > 0.7)
+            box = out[f"bbox_{stride}"][cells]
+            size = np.exp(box[:, 2:])
+            centre = box[:, :2] + np.column_stack(np.divmod(cells, _WIDTH // stride)[::-1])
+            boxes += (
+                (np.hstack([centre - size / 2, size]) * stride * scale).clip(0).astype(int).tolist()
+            )
+            scores += score[cells].tolist()
+        live = []
+        for index in cv2.dnn.NMSBoxes(boxes, scores, 0.7, 0.3):
+            x, y, w, h = boxes[index]
+            face = cv2.cvtColor(
+                cv2.resize(frame[y : y + h, x : x + w], (224, 224)), cv2.COLOR_BGR2RGB
+            )
+            (logits,) = self._resnet((face.astype(np.float32) / 255 - _MEAN) / _SPREAD).values()
+            live.append(float(1 / (1 + np.exp(logits[0] - logits[1]))))
+        return live

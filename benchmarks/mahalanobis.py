@@ -1,0 +1,98 @@
+"""The Mahalanobis kernels against one whitening matrix product in numpy, and in torch."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+
+from benchmarks.race import race, report
+from edgefas import Gaussians
+from edgefas.processor import describe_cpu
+
+DIMENSION = 512
+Floats = NDArray[np.float32]
+
+
+def _problem(count: int, rows: int) -> tuple[Gaussians, Floats, Floats, Floats]:
+    """With every factor side by side, and the whitened means, as the baselines want them."""
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(count, DIMENSION, 2 * DIMENSION))
+    gaussians = Gaussians(rng.normal(size=(count, DIMENSION)), roots @ roots.swapaxes(1, 2))
+    matrix = np.ascontiguousarray(gaussians.factors.reshape(-1, DIMENSION).T)
+    shift = np.einsum("kij,kj->ki", gaussians.factors, gaussians.means).ravel()
+    return gaussians, rng.normal(size=(rows, DIMENSION)).astype(np.float32), matrix, shift
+
+
+def _numpy(features: Floats, matrix: Floats, shift: Floats) -> tuple[Floats, NDArray[np.intp]]:
+    whitened = features @ matrix
+    whitened -= shift
+    whitened = whitened.reshape(len(features), -1, DIMENSION)
+    distances = np.einsum("nkd,nkd->nk", whitened, whitened)
+    return -distances.min(1), distances.argmin(1)
+
+
+def on_cpu(seconds: float) -> None:
+    print(describe_cpu())
+    for rows in (1, 32, 1024):
+        gaussians, features, matrix, shift = _problem(3, rows)
+        rivals = {
+            "edgefas": partial(gaussians.confidence, features),
+            "numpy": partial(_numpy, features, matrix, shift),
+        }
+        np.testing.assert_allclose(rivals["edgefas"]()[0], rivals["numpy"]()[0], rtol=1e-3)
+        report(f"N = {rows}, K = 3", race(rivals, seconds), "us")
+
+
+def _race_on_gpu(count: int, rows: int, seconds: float) -> None:
+    """Both are replayed from a CUDA graph, twenty times a call, so Python's cost drops out."""
+    import torch
+
+    repeats = 20
+    gaussians, *arrays = _problem(count, rows)
+    features, matrix, shift = (torch.from_numpy(array).cuda() for array in arrays)
+    shift = -shift
+    confidence, nearest = features.new_empty(rows), features.new_empty(rows, dtype=torch.int32)
+    workspace = features.new_empty(gaussians.on_device.workspace(rows), dtype=torch.uint8)
+
+    def ours() -> None:
+        outputs = confidence.data_ptr(), nearest.data_ptr(), 0, workspace.data_ptr()
+        stream = torch.cuda.current_stream().cuda_stream
+        gaussians.on_device.score(features.data_ptr(), False, rows, DIMENSION, *outputs, stream)
+
+    def theirs() -> torch.Tensor:
+        whitened = torch.addmm(shift, features, matrix).view(rows, count, DIMENSION)
+        return -whitened.square().sum(2).min(1).values
+
+    def replayed(step: Callable[[], object]) -> Callable[[], None]:
+        step()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            step()
+
+        def call() -> None:
+            for _ in range(repeats):
+                graph.replay()
+            torch.cuda.synchronize()
+
+        return call
+
+    times = race({"edgefas": replayed(ours), "torch FP32": replayed(theirs)}, seconds)
+    torch.testing.assert_close(confidence, theirs(), rtol=1e-3, atol=0)
+    report(f"N = {rows}, K = {count}", {name: ms / repeats for name, ms in times.items()}, "us")
+
+
+def on_gpu(seconds: float) -> None:
+    for count in (3, 16):
+        for rows in (1, 32, 1024, 65_536):
+            _race_on_gpu(count, rows, seconds)
+
+
+def main(gpu: Annotated[bool, typer.Option("--gpu")] = False, seconds: float = 2) -> None:
+    (on_gpu if gpu else on_cpu)(seconds)
+
+
+if __name__ == "__main__":
+    typer.run(main)

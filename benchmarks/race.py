@@ -1,0 +1,32 @@
+"""Timing rivals side by side."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+from edgefas.bench.timing import time_calls
+
+Rivals = Mapping[str, Callable[[], object]]
+_ROUNDS = 5
+
+
+def race(rivals: Rivals, seconds: float) -> dict[str, float]:
+    """Median milliseconds. They take turns, so a slow spell of the machine hits all alike."""
+    times: dict[str, list[float]] = {name: [] for name in rivals}
+    for _ in range(_ROUNDS):
+        for name, call in rivals.items():
+            time.sleep(0.15)  # the last rival's idle threads are still spinning
+            times[name] += time_calls(call, seconds / _ROUNDS)
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def report(case: str, times: Mapping[str, float], unit: str = "ms") -> None:
+    """`edgefas` against each other rival."""
+    factor = 1000 if unit == "us" else 1
+    ours = times["edgefas"]
+    others = (
+        f"{name} {factor * t:.4g} {unit} ({t / ours:.2f}x)"
+        for name, t in times.items()
+        if name != "edgefas"
+    )
+    print(f"{case}: edgefas {factor * ours:.4g} {unit}; {'; '.join(others)}", flush=True)

@@ -1,0 +1,47 @@
+"""The `edgefas` command."""
+
+import logging
+import sys
+
+import typer
+
+from edgefas.errors import Error
+
+from . import bench, doctor, evaluate, predict, train, train_locator
+from .output import printable
+
+BAD_INPUT = 2
+app = typer.Typer(
+    help="Face anti-spoofing that says when it does not know.\n\n"
+    "Example: edgefas predict photo.jpg",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    predict.predict,
+    doctor.doctor,
+    bench.bench,
+    train.train,
+    train_locator.train_locator,
+    evaluate.evaluate,
+):
+    app.command()(command)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up now, since a progress bar swaps it to stay below the messages.
+        print(printable(record.getMessage()), file=sys.stderr)
+
+
+def main() -> None:
+    log = logging.getLogger("edgefas")
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="edgefas")
+    except Error as error:
+        log.error("Error: %s", error)
+        sys.exit(BAD_INPUT)

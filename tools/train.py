@@ -1,0 +1,64 @@
+"""edgefas train"""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from edgefas.errors import needs_extra
+from edgefas.locator import Locator
+
+from . import options
+from .evaluate import print_results
+from .output import print_json
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    data: options.Data,
+    output: Annotated[Path, Option("--output", "-o", help="The bundle to write.")] = Path(
+        "runs/model.edgefas"
+    ),
+    recipe: Annotated[str, Option(help="starter, ca-fas, dise, or a YAML file.")] = "starter",
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change the recipe. Can be repeated."),
+    ] = None,
+    scenes: Annotated[
+        Path | None, Option(help="Everyday photographs, whose faces are added as live.")
+    ] = None,
+    sources: options.Sources = None,
+    exclude: options.Exclude = None,
+    leave_one_out: Annotated[
+        bool,
+        Option("--leave-one-out", help="Train without each source in turn, and measure on it."),
+    ] = False,
+    frames_per_video: options.FramesPerVideo = 8,
+    locator: options.LocatorName = None,
+    json: options.Json = False,
+) -> None:
+    """Train a model and write its bundle. Run it again to resume.
+
+    Example: edgefas train manifest.csv -o door.edgefas --set schedule.steps=2000
+    """
+    with needs_extra("train"):
+        from edgefas.data.scenes import live_scene_faces
+        from edgefas.data.sources import load_samples, select
+        from edgefas.training import protocols, trainer
+        from edgefas.training.loop import process_group
+        from edgefas.training.recipe import load_recipe
+
+    settings = load_recipe(recipe, changes or ())
+    samples = select(load_samples(data, frames_per_video), sources or (), exclude or ())
+    finder = Locator.load(locator)
+    extra = live_scene_faces(scenes, finder) if scenes else []
+    with process_group():
+        if leave_one_out:
+            if results := list(protocols.leave_one_out(samples, extra, settings, output, locator)):
+                print_results(results, json)
+        elif bundle := trainer.train(samples, extra, settings, output, finder):
+            log.info("Wrote %s. %s", output, bundle.description.thresholds_note)
+            if json:
+                print_json({"bundle": str(output), **bundle.description.model_dump(mode="json")})
