@@ -1,0 +1,111 @@
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+
+import cv2
+import hypothesis
+import pytest
+
+import edgefas
+from edgefas.bench.scenes import Scenes, demo_portrait
+from edgefas.gpu.runtime import cuda
+from tests import emulator
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["EDGEFAS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with the real data and outside models."""
+    if not os.environ.get("EDGEFAS_DATA"):
+        pytest.skip("EDGEFAS_DATA does not name the folder with the real data")
+    folder = Path(os.environ["EDGEFAS_DATA"]).resolve()
+    assert (folder / "data" / "pad" / "manifest.csv").exists(), f"no data in {folder}"
+    return folder
+
+
+@pytest.fixture(scope="session")
+def portrait():
+    image = cv2.imread(str(demo_portrait()))
+    image.flags.writeable = False
+    return image
+
+
+@pytest.fixture(scope="session")
+def scenes():
+    return Scenes()
+
+
+@pytest.fixture(scope="session")
+def detector():
+    return edgefas.Detector(backend="cpu")
+
+
+@pytest.fixture(scope="session")
+def _emulated_extension(pytestconfig, tmp_path_factory):
+    cache = getattr(pytestconfig, "cache", None)
+    return emulator.build_extension(
+        cache.mkdir("emulator") if cache else tmp_path_factory.mktemp("emulator")
+    )
+
+
+@pytest.fixture
+def real_gpu():
+    try:
+        return cuda()
+    except edgefas.BackendError:
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(params=[pytest.param("real", marks=pytest.mark.gpu), "emulated"])
+def gpu(request, monkeypatch):
+    """The CUDA extension, on a GPU and on the emulator."""
+    if request.param == "real":
+        yield request.getfixturevalue("real_gpu")
+        return
+    extension = request.getfixturevalue("_emulated_extension")
+    emulator.install(monkeypatch, extension)
+    yield extension
+    extension.synchronize_device()
+
+
+class Outcome:
+    def __init__(self, status, out, err):
+        self.status, self.out, self.err = status, out, err
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command line in this process."""
+    from edgefas.tools.main import main
+
+    log = logging.getLogger("edgefas")
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(log, name, getattr(log, name))
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["edgefas", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Outcome(ended.value.code or 0, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,95 @@
+import json
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgefas import Detector, Gaussians, ModelError
+from edgefas.bundle import STARTER, Bundle
+from edgefas.files import atomic_write
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    """The starter's description around a few bytes, so that it loads quickly."""
+    description = Bundle.load().description.model_copy(update={"features": 2})
+    count = len(description.gaussians)
+    gaussians = Gaussians(np.arange(2 * count).reshape(count, 2), [[[2, 1], [1, 2]]] * count)
+    path = tmp_path_factory.mktemp("bundle") / "small.edgefas"
+    Bundle(description, b"network", (gaussians, gaussians), "card é").save(path)
+    return path
+
+
+def rewritten(path, folder, settings=None, **members):
+    with zipfile.ZipFile(path) as old:
+        content = {name: old.read(name) for name in old.namelist()}
+    content["bundle.json"] = json.dumps(json.loads(content["bundle.json"]) | (settings or {}))
+    with zipfile.ZipFile(folder / "new.edgefas", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as new:
+        for name, data in (content | members).items():
+            if data is not None:
+                new.writestr(name, data)
+    return folder / "new.edgefas"
+
+
+def test_saving_what_was_loaded_gives_the_same_file(small, tmp_path):
+    bundle = Bundle.load(small)
+    assert (bundle.network, bundle.card) == (b"network", "card é")
+    assert bundle.gaussians[1].distances([[1, 2]])[0, 0] == pytest.approx(2 / 3)
+    bundle.save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == small.read_bytes()
+
+
+def test_the_shipped_models_are_small_and_say_what_they_are_for():
+    assert sum(path.stat().st_size for path in STARTER.parent.iterdir()) <= 16_000_000
+    assert "evaluation and research only" in Bundle.load().card
+
+
+@pytest.mark.parametrize(
+    ("settings", "members", "message"),
+    [
+        ({"format_version": 2, "novelty": 1}, {}, "format version 2.*Upgrade"),
+        ({"features": 3}, {}, "damaged"),
+        ({"thresholds": []}, {}, "thresholds"),
+        ({"gates": {"max_noise": float("nan")}}, {}, "max_noise"),
+        ({}, {"network.onnx": None}, "network.onnx"),
+        ({}, {"bundle.json": "[" * 100_000}, "damaged"),
+        ({}, {"bundle.json": " " * 2_000_000}, "limit"),
+        ({}, {"factors.f32": bytes(128)}, "positive diagonal"),
+    ],
+)
+def test_bad_content_names_the_cause(small, tmp_path, settings, members, message):
+    with pytest.raises(ModelError, match=message):
+        Bundle.load(rewritten(small, tmp_path, settings, **members))
+
+
+@given(st.floats(0, 1, exclude_max=True), st.integers(1, 255), st.booleans())
+def test_damage_is_refused_or_harmless(small, place, flip, cut):
+    data = bytearray(small.read_bytes())
+    index = int(place * len(data))
+    data[index] ^= flip
+    damaged = small.with_name("damaged")
+    damaged.write_bytes(data[:index] if cut else data)
+    try:
+        Bundle.load(damaged).save(damaged)
+    except ModelError:
+        return
+    assert damaged.read_bytes() == small.read_bytes()
+
+
+def test_a_network_that_does_not_fit_is_refused(small, tmp_path, portrait):
+    with pytest.raises(ModelError, match="network cannot be loaded"):
+        Detector(small, "cpu")
+    mismatched = rewritten(small, tmp_path, **{"network.onnx": Bundle.load().network})
+    with pytest.raises(ModelError, match="description says"):
+        Detector(mismatched, "cpu").predict(portrait)
+
+
+def test_an_interrupted_write_leaves_the_old_file(tmp_path):
+    path = tmp_path / "model"
+    path.write_bytes(b"old")
+    with pytest.raises(KeyboardInterrupt), atomic_write(path) as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+    assert [p.read_bytes() for p in tmp_path.iterdir()] == [b"old"]

@@ -1,0 +1,205 @@
+import threading
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+
+from edgefas import Gaussians, InputError, ModelError, _cpu
+from edgefas.gpu.arrays import DeviceView
+
+LOWEST = np.finfo(np.float32).min
+SIZES = [
+    (1, 1, 1),
+    (1, 3, 512),
+    (7, 5, 33),
+    (64, 2, 64),
+    (65, 3, 65),
+    (131, 16, 130),
+    (1027, 2, 97),
+]
+
+
+def problem(n, k, d, condition=1e4, seed=0, dtype=np.float32):
+    rng = np.random.default_rng(seed)
+    means = rng.normal(3, 1, (k, d)).astype(np.float32)
+    turns = np.linalg.qr(rng.normal(size=(k, d, d)))[0]
+    spreads = turns * np.geomspace(1, condition**-0.5, d)
+    member = rng.integers(k, size=n)
+    # Features that really come from a Gaussian are the hard case: most of their digits cancel.
+    features = means[member] + np.einsum("nij,nj->ni", spreads[member], rng.normal(size=(n, d)))
+    return means, spreads @ spreads.swapaxes(1, 2), features.astype(dtype)
+
+
+def reference(means, covariances, features):
+    columns = [
+        cdist(features.astype(np.float64), mean[None], "mahalanobis", VI=np.linalg.inv(covariance))
+        for mean, covariance in zip(means, covariances, strict=True)
+    ]
+    return np.hstack(columns) ** 2
+
+
+def assert_matches(expected, confidence, nearest, distances):
+    np.testing.assert_allclose(distances, expected, rtol=1e-4)
+    np.testing.assert_allclose(confidence, -expected.min(1), rtol=1e-4)
+    np.testing.assert_array_equal(nearest, expected.argmin(1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("size", SIZES)
+def test_every_cpu_kernel_matches_scipy(size, dtype):
+    means, covariances, features = problem(*size, dtype=dtype)
+    gaussians, expected = Gaussians(means, covariances), reference(means, covariances, features)
+    assert_matches(expected, *gaussians.confidence(features), gaussians.distances(features))
+    for width in _cpu.vector_widths():
+        kernel = _cpu.Mahalanobis(gaussians.means, gaussians.factors, 3)
+        assert_matches(expected, *kernel.score(features, True, width))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("size", SIZES)
+def test_cuda_kernel_matches_scipy(gpu, size, dtype):
+    means, covariances, features = problem(*size, dtype=dtype)
+    gaussians, rows = Gaussians(means, covariances), DeviceView.from_host(features)
+    results = (*gaussians.confidence(rows), gaussians.distances(rows))
+    assert_matches(reference(means, covariances, features), *(r.to_host() for r in results))
+
+
+@given(st.integers(1, 60), st.integers(1, 6), st.integers(1, 100), st.integers(0, 99))
+def test_any_size_matches_scipy(n, k, d, seed):
+    means, covariances, features = problem(n, k, d, seed=seed)
+    distances = Gaussians(means, covariances).distances(features)
+    np.testing.assert_allclose(distances, reference(means, covariances, features), rtol=1e-4)
+
+
+def test_threads_do_not_change_the_result():
+    means, covariances, features = problem(500, 3, 256)
+    gaussians = Gaussians(means, covariances)
+    one, many = (
+        _cpu.Mahalanobis(gaussians.means, gaussians.factors, t).score(features, True, 0)
+        for t in (1, 5)
+    )
+    np.testing.assert_array_equal(one[2], many[2])
+
+
+def test_every_half_precision_number_is_read_exactly():
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)[:, None]
+    gaussians = Gaussians([[0.0]], [[[1.0]]])
+    np.testing.assert_array_equal(
+        gaussians.distances(halves), gaussians.distances(halves.astype(np.float32))
+    )
+    assert gaussians.distances(np.float16([[60000]]))[0, 0] == pytest.approx(3.6e9)
+
+
+@pytest.mark.parametrize("poison", [np.nan, np.inf, -np.inf, 1e30])
+def test_a_bad_feature_gets_the_lowest_confidence_and_spares_its_neighbours(gpu, poison):
+    means, covariances, features = problem(9, 3, 70)
+    gaussians, expected = Gaussians(means, covariances), reference(means, covariances, features)
+    features[4, -1] = poison
+    on_device = [part.to_host() for part in gaussians.confidence(DeviceView.from_host(features))]
+    for confidence, nearest in (gaussians.confidence(features), on_device):
+        assert (confidence[4], nearest[4]) == (LOWEST, -1)
+        np.testing.assert_allclose(np.delete(confidence, 4), -np.delete(expected.min(1), 4), 1e-4)
+
+
+def test_no_rows(gpu):
+    means, covariances, features = problem(0, 2, 5)
+    gaussians = Gaussians(means, covariances)
+    for rows in (features, DeviceView.from_host(features)):
+        assert [part.shape for part in gaussians.confidence(rows)] == [(0,), (0,)]
+        assert gaussians.distances(rows).shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        np.asfortranarray,
+        np.ndarray.tolist,
+        lambda x: x.astype(">f4"),
+        lambda x: x.astype(float),
+        lambda x: x.repeat(2, 1)[:, ::2],
+    ],
+)
+def test_any_host_layout(change):
+    means, covariances, features = problem(5, 2, 9)
+    gaussians = Gaussians(means, covariances)
+    np.testing.assert_array_equal(
+        gaussians.distances(change(features)), gaussians.distances(features)
+    )
+
+
+@pytest.mark.parametrize(
+    ("means", "covariances", "message"),
+    [
+        ([[0, 0]], [[[1, 2], [2, 1]]], "Covariance 0 is not positive definite"),
+        ([[0, 0], [0, 0]], [np.eye(2), [[0.1, 0.3], [0.3, 0.9]]], "Covariance 1 is not positive"),
+        ([[0, 0]], np.zeros((1, 2, 2)), "not positive definite"),
+        ([[0, 0]], [[[1, 0.5], [0, 1]]], "not symmetric"),
+        ([[0, np.nan]], [np.eye(2)], "NaN"),
+        ([[0, 0]], [np.eye(3)], r"\(K, D, D\)"),
+        (np.zeros((0, 2)), np.zeros((0, 2, 2)), "at least 1"),
+        ("means", None, "numbers"),
+    ],
+)
+def test_bad_gaussians(means, covariances, message):
+    with pytest.raises(ModelError, match=message):
+        Gaussians(means, covariances)
+
+
+@pytest.mark.parametrize(
+    "features",
+    [np.zeros(2), np.zeros((1, 3)), None, "ab", [[1, 2], [3]], np.zeros((1, 2), complex)],
+)
+def test_bad_features(features):
+    with pytest.raises(InputError, match="Features must"):
+        Gaussians([[0, 0]], [np.eye(2)]).confidence(features)
+
+
+def test_other_python_threads_run_meanwhile():
+    kernel = _cpu.Mahalanobis(np.zeros((8, 512)), np.ones((8, 512, 512)), 1)
+    features, inside = np.ones((8000, 512), np.float32), []
+
+    def work():
+        inside.append(time.perf_counter())
+        kernel.score(features, False, 4)
+        inside.append(time.perf_counter())
+
+    worker, ticks = threading.Thread(target=work), []
+    worker.start()
+    while worker.is_alive():
+        ticks.append(time.perf_counter())
+        time.sleep(0.001)
+    start, end = np.quantile(inside, [0.25, 0.75])
+    assert any(start < tick < end for tick in ticks)
+
+
+def test_a_callers_stream_and_outputs(gpu):
+    means, covariances, features = problem(6, 3, 40)
+    gaussians, stream = Gaussians(means, covariances), gpu.Stream()
+    wide = DeviceView.from_host(np.hstack([features, np.full_like(features, np.nan)]))
+    rows = DeviceView(wide.address, features.shape, wide.strides, wide.dtype, None, wide)
+    outputs = [DeviceView.empty(*o) for o in (((6,), "f4"), ((6,), "i4"), ((6, 3), "f4"))]
+    gaussians.confidence_into(rows, *outputs, stream=stream.address)
+    confidence, _ = gaussians.confidence(rows, stream=stream.address)
+    assert confidence.__cuda_array_interface__["stream"] == stream.address
+    expected = reference(means, covariances, features)
+    np.testing.assert_allclose(confidence.to_host(), -expected.min(1), rtol=1e-4)
+    assert_matches(expected, *(output.to_host() for output in outputs))
+
+    with pytest.raises(InputError, match="int32"):
+        gaussians.confidence_into(rows, outputs[0], outputs[0])
+    with pytest.raises(InputError, match="float32 or float16"):
+        gaussians.confidence(DeviceView.from_host(features.astype(np.float64)))
+
+
+@pytest.mark.gpu
+def test_torch_tensors_in_and_out(real_gpu):
+    torch = pytest.importorskip("torch")
+    means, covariances, features = problem(3000, 3, 512)
+    gaussians, stream = Gaussians(means, covariances), torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        confidence, _ = gaussians.confidence(torch.from_numpy(features).cuda(), stream=stream)
+        result = torch.as_tensor(confidence, device="cuda").cpu()
+    np.testing.assert_allclose(result, gaussians.confidence(features)[0], rtol=1e-4)

@@ -1,0 +1,62 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgefas import _cpu
+from edgefas.bench.scenes import demo_portrait
+from edgefas.boxes import LANDMARKS, faces_from_boxes
+from edgefas.data.faces import Located
+from edgefas.data.samples import Sample
+from edgefas.training.locator.mosaics import Scene, cell_targets
+from edgefas.training.patches import Patch
+from edgefas.training.recipe import load_recipe
+from edgefas.training.sampler import Sampler
+
+
+def sampler_of(*boxes):
+    faces = [
+        Located(Sample(demo_portrait(), label, "a"), faces_from_boxes([box])[0], 2)
+        for box in boxes
+        for label in ("live", "mask")
+    ]
+    return Sampler(faces, load_recipe("starter", ["views.size=64"]))
+
+
+def test_draws_are_seeded_and_balanced():
+    sampler = sampler_of((180, 62, 90, 112))
+    draws = [sampler(np.random.default_rng(seed)) for seed in range(400)]
+    np.testing.assert_array_equal(sampler(np.random.default_rng(7))[0], draws[7][0])
+    assert all((gaussian == 0) == live for _, _, live, gaussian in draws)
+    shares = Counter((view, live) for _, view, live, _ in draws)
+    assert len(shares) == 4 and min(shares.values()) > 60
+    assert sampler.classes.names == ("live", "mask", "print", "replay")
+
+
+def test_odd_boxes_survive_every_augmentation():
+    sampler = sampler_of((0, 0, 512, 512), (-20, 480, 60, 40), (200, 200, 3, 4), (5, 5, 400, 9))
+    assert {sampler(np.random.default_rng(seed))[0].shape for seed in range(600)} == {(64, 64, 3)}
+
+
+@given(st.floats(-40, 40), st.floats(20, 99), st.floats(0.2, 2))
+def test_landmarks_follow_the_picture(degrees, size, margin):
+    image, face = np.zeros((200, 300, 3), np.uint8), faces_from_boxes([(90, 60, 60, 80)])[0]
+    image[86:94, 101:109] = 255  # the right eye, which a mirror makes the left
+    face[LANDMARKS] = [105, 90] + [120, 100] * 4
+    patch = Patch(image, face).around(margin).at_most(size).turned(degrees).mirrored()
+    x, y = patch.face[LANDMARKS][2:4].astype(int)
+    assert patch.image[y, x, 0] > 128
+
+
+@given(st.floats(12, 300), st.floats(0.2, 0.8), st.floats(0.2, 0.8))
+def test_the_decoder_reads_back_the_locators_targets(size, x, y):
+    box = np.array([[320 * x - size * 0.4, 320 * y - size / 2, size * 0.8, size]])
+    points = box[0, :2] + np.arange(10).reshape(1, 5, 2)
+    image = np.zeros((320, 320, 3), np.uint8)
+    role, target = cell_targets(Scene(image, box, points, np.array([True])))
+    columns = [role == 1, role == 1, target[:, :4], target[:, 4:]]
+    outputs = [part for column in columns for part in np.split(column, [1600, 2000])]
+    (face,) = _cpu.find_faces(image, 0, [(0, 320, 320)], 320, 320, outputs, 0.5, 9)
+    assert face[:14] == pytest.approx([*box[0], *points.ravel()], abs=0.01)

@@ -1,0 +1,188 @@
+"""Whole runs, on a toy task: an attack is the portrait with stripes across it."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+import edgefas
+from edgefas.backends.session import Session
+from edgefas.bundle import Bundle
+from edgefas.networks import BACKBONE_OUTPUTS, Network
+from edgefas.training import loop
+from edgefas.training.checkpoint import Checkpoint, checkpoint_of
+from edgefas.training.pixels import normalise
+from edgefas.training.schedule import Schedule
+from edgefas.training.trainer import load_network
+
+TOY = {
+    "backbone": "test_resnet",
+    "pretrained": False,
+    "views.size": 32,
+    "augment": {"camera": False, "low_quality": False},
+    "schedule.steps": 60,
+    "schedule.batch": 16,
+    "schedule.warmup_steps": 5,
+    "schedule.learning_rate": 0.005,
+    "fit_samples": 256,
+}
+
+
+def toy(changes=()):
+    return [f"--set={key}={value}" for key, value in (TOY | dict(changes)).items()]
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory, portrait):
+    root, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+    for source in ("a", "b"):
+        for label in ("live", "replay"):
+            (root / source / label).mkdir(parents=True)
+            for person in range(7):
+                image = cv2.convertScaleAbs(portrait[:288, 80:368], alpha=rng.uniform(0.7, 1))
+                if label == "replay":
+                    image[np.arange(288) % 16 < 5, :, 0] = 255
+                cv2.imwrite(str(root / source / label / f"{person}.png"), image)
+    return root
+
+
+def assert_learnt(path, data):
+    detector = edgefas.Detector(path, "cpu")
+    live, attack = (
+        detector.predict(data / "b" / label / "0.png")[0] for label in ("live", "replay")
+    )
+    assert live.live_probability > 0.5 > attack.live_probability
+    assert (live.nearest, attack.nearest, attack.is_live) == ("live", "replay", False)
+
+
+def assert_exported_faithfully(path, tolerances):
+    bundle, network = Bundle.load(path), load_network(checkpoint_of(path))
+    face = cv2.imread(str(next(path.parents[1].glob("data*/a/live/0.png"))))[62:174, 100:190]
+    pixels = np.array(
+        [
+            cv2.resize(f, (network.size,) * 2, interpolation=cv2.INTER_AREA)
+            for f in (face, face[:, ::-1], face[9:])
+        ]
+    )
+    with torch.no_grad():
+        expected = network(normalise(torch.from_numpy(pixels)))[0].numpy()
+    for precision, tolerance in tolerances.items():
+        graph = Network(bundle.network, BACKBONE_OUTPUTS)
+        for batch in (1, 3):
+            error = Session(graph, precision)(pixels[:batch])[0] - expected[:batch]
+            assert np.linalg.norm(error) < tolerance * np.linalg.norm(expected[:batch])
+    assert os.fsencode(sys.prefix) not in bundle.network
+
+
+def test_train_export_and_teach(cli, data, tmp_path):
+    model = tmp_path / "model.edgefas"
+    done = cli("train", data / "a", "-o", model, "--json", *toy({"ca_fas.refit": False}))
+    assert [g["name"] for g in done.records[0]["gaussians"]] == ["live", "replay"], done.err
+    assert_learnt(model, data)
+    assert_exported_faithfully(model, {"int8": 0.1, "fp32": 0.05, "fp16": 0.05})
+
+    refused = cli("train", data / "a", "-o", model, *toy({"schedule.steps": 9}))
+    assert refused.status == 2 and "other data or settings" in refused.err
+
+    student = tmp_path / "student.edgefas"
+    changes = {
+        "backbone": "test_vit",
+        "views": {"size": 48, "context": 2, "align": True},
+        "precision": "fp32",
+        "schedule.steps": 3,
+        "schedule.warmup_steps": 0,
+        "teacher.checkpoint": checkpoint_of(model),
+    }
+    assert "teacher 0." in cli("train", data / "a", "-o", student, *toy(changes)).err
+    assert_exported_faithfully(student, {"fp32": 1e-4, "fp16": 0.02})
+
+
+def test_leave_one_source_out(cli, data, tmp_path):
+    plain = toy({"ca_fas.weight": 0, "dise.enabled": False, "precision": "fp32"})
+    done = cli(
+        "train",
+        data / "a",
+        data / "b",
+        "-o",
+        tmp_path / "m.edgefas",
+        "--leave-one-out",
+        "--json",
+        *plain,
+    )
+    aucs = {
+        r["source"]: r["rates"]["auc"]["value"]
+        for r in done.records
+        if r["operating_point"] == "p=0"
+    }
+    assert aucs == pytest.approx({"a": 1, "b": 1})
+    card = Bundle.load(tmp_path / "m-1-without-a.edgefas").card
+    assert "| b |" in card and "| a |" not in card
+
+
+def test_one_class_of_data_is_refused(cli, data, tmp_path):
+    done = cli("train", data / "a", "--exclude", "replay", "-o", tmp_path / "m", *toy())
+    assert done.status == 2 and "has no attacks" in done.err
+
+
+def test_two_processes_under_torchrun(data, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    command = ["-m", "edgefas", "train", data / "a", "--output", tmp_path / "m", *toy()]
+    done = subprocess.run(
+        [*launcher, *address, *command],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("Wrote") == 1
+    assert_learnt(tmp_path / "m", data)
+
+
+class Line(torch.nn.Module):
+    def __init__(self, dies_at=None):
+        super().__init__()
+        torch.manual_seed(0)
+        self.layers = torch.nn.Sequential(
+            torch.nn.Linear(3, 4), torch.nn.Dropout(), torch.nn.Linear(4, 1)
+        )
+        self.calls, self.dies_at = 0, dies_at
+
+    def forward(self, x):
+        self.calls += 1
+        if self.calls == self.dies_at:
+            raise KeyboardInterrupt
+        return {"error": (self.layers(x).float()[:, 0] - x.sum(1)).square().mean()}
+
+
+@pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
+def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, monkeypatch, optimizer):
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+
+    def run(model, name):
+        schedule = Schedule(steps=12, batch=4, optimizer=optimizer)
+        loop.fit(model, lambda rng: (rng.random(3, np.float32),), schedule, tmp_path / name, "id")
+        return Checkpoint.load(tmp_path / name).model
+
+    with pytest.raises(KeyboardInterrupt):
+        run(Line(dies_at=6), "broken")
+    resumed = Line()
+    torch.testing.assert_close(run(resumed, "broken"), run(Line(), "whole"), rtol=0, atol=0)
+    assert resumed.calls == 7
+
+
+def test_train_locator(cli, shared, data, tmp_path, portrait):
+    teacher, output = shared / "models/yunet_n_dynamic.onnx", tmp_path / "locator.onnx"
+    done = cli(
+        "train-locator", data / "a", "--teacher", teacher, "--steps", 3, "-o", output, "--json"
+    )
+    assert done.records == [{"locator": str(output)}]
+    assert Checkpoint.load(checkpoint_of(output)).step == 3
+    assert len(edgefas.Detector(backend="cpu", locator=output).predict(portrait * 0)) == 0
