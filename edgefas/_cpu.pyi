@@ -30,5 +30,10 @@ def find_faces(
     /,
 ) -> _Floats: ...
 def cut_views(
-    pixels: _Bytes, format: int, faces: _Floats, geometry: tuple[int, int, float, bool], /
+    pixels: _Bytes,
+    format: int,
+    faces: _Floats,
+    geometry: tuple[int, int, float, bool],
+    threads: int,
+    /,
 ) -> tuple[_Bytes, _Floats]: ...

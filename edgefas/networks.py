@@ -16,8 +16,6 @@ class Network:
     """Test-time augmentation."""
 
     def graph(self, precision: Precision) -> bytes:
-        if precision == "int8" and not self.mirror:
-            return self.stored
-        from edgefas.graphs.derive import derive  # onnx is slow to import, and mostly not needed
+        from edgefas.graphs.derive import derive  # onnx is slow to import
 
         return derive(self.stored, precision, self.mirror)

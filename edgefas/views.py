@@ -49,7 +49,7 @@ class Views(Schema):
         return self.count if quality.surroundings >= self.min_surroundings else 1
 
     def cut(
-        self, frame: Frame, faces: NDArray[np.float32]
+        self, frame: Frame, faces: NDArray[np.float32], threads: int = 1
     ) -> tuple[NDArray[np.uint8], NDArray[np.float32]]:
         """(views, N, size, size, 3) BGR pixels, and a row of Quality for each face."""
-        return _cpu.cut_views(frame.on_host(), frame.format, faces, self.geometry)
+        return _cpu.cut_views(frame.on_host(), frame.format, faces, self.geometry, threads)

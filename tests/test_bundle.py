@@ -79,7 +79,7 @@ def test_damage_is_refused_or_harmless(small, place, flip, cut):
 
 
 def test_a_network_that_does_not_fit_is_refused(small, tmp_path, portrait):
-    with pytest.raises(ModelError, match="network cannot be loaded"):
+    with pytest.raises(ModelError, match="not an ONNX model"):
         Detector(small, "cpu")
     mismatched = rewritten(small, tmp_path, **{"network.onnx": Bundle.load().network})
     with pytest.raises(ModelError, match="description says"):

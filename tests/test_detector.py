@@ -158,7 +158,7 @@ def test_without_a_gpu_auto_says_so_and_tensorrt_is_an_error(caplog):
 def test_inference_imports_nothing_heavy_and_exits_cleanly():
     program = (
         "import edgefas, sys; edgefas.Detector(backend='cpu').predict(sys.argv[1]); "
-        "print(*{'torch', 'tensorrt', 'tensorrt_rtx', 'cv2', 'onnx', 'scipy'} & set(sys.modules))"
+        "print(*{'torch', 'tensorrt', 'tensorrt_rtx', 'cv2', 'scipy'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", program, demo_portrait()], capture_output=True)
     assert (done.returncode, done.stdout.strip()) == (0, b"")

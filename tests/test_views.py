@@ -43,6 +43,12 @@ def test_the_locators_canvas_is_opencvs_bilinear_on_black(w, h):
     assert gap(canvas, expected) <= 2
 
 
+def test_threads_do_not_change_the_views():
+    faces, frame = faces_from_boxes([(9 * i, 5 * i, 90, 120) for i in range(20)]), as_frame(NOISE)
+    for one, many in zip(Views().cut(frame, faces), Views().cut(frame, faces, 4), strict=True):
+        np.testing.assert_array_equal(one, many)
+
+
 def test_nv12_is_converted_as_opencv_does():
     nv12 = NOISE[:192, :128, 0].copy()
     nv12[128:] = np.tile(np.uint8([90, 170]), 64)  # flat, since OpenCV does not interpolate chroma

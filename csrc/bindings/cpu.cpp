@@ -3,7 +3,7 @@
 
 #include "bindings/arguments.h"
 #include "mahalanobis/mahalanobis.h"
-#include "quality/quality.h"
+#include "views/views_cpu.h"
 
 namespace edgefas {
 namespace {
@@ -88,7 +88,8 @@ Floats find_faces(const Bytes& pixels, int format, const Levels& levels, int wid
                 reinterpret_cast<const float*>(faces.data()));
 }
 
-py::tuple cut_views(const Bytes& pixels, int format, const Floats& rows, const Geometry& numbers) {
+py::tuple cut_views(const Bytes& pixels, int format, const Floats& rows, const Geometry& numbers,
+                    int threads) {
   const Frame frame = frame_of(pixels, format);
   const ViewGeometry geometry = to_geometry(numbers);
   require(rows.ndim() == 2 && rows.shape(1) == kFaceFloats, "bad faces");
@@ -101,13 +102,7 @@ py::tuple cut_views(const Bytes& pixels, int format, const Floats& rows, const G
   uint8_t* out = views.mutable_data();
   {
     py::gil_scoped_release unlocked;
-    for (int view = 0; view < geometry.count; ++view) {
-      for (py::ssize_t i = 0; i < count; ++i, out += geometry.bytes()) {
-        const Window window = view_window(geometry, view, faces[i], frame.plane);
-        resample_cpu(frame, window, size, size, out, 3 * size);
-        if (view == 0) quality[i] = quality_cpu(out, geometry, faces[i], frame.plane);
-      }
-    }
+    cut_views_cpu(frame, faces, count, geometry, out, quality, clamp(threads, 1, 1024));
   }
   return py::make_tuple(views, qualities);
 }

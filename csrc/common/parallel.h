@@ -2,19 +2,25 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <system_error>
 #include <thread>
 #include <vector>
 
 namespace edgefas {
 
-// Calls task(index, worker) for every index below `count`; `task` must not throw.
+// Calls task(index, worker) for every index below `count`.
 // The threads end with the call: no idle pool competes with ONNX Runtime's or breaks in a fork.
 template <class Task>
 void parallel_for(int64_t count, int threads, const Task& task) {
   std::atomic<int64_t> next{0};
+  std::vector<std::exception_ptr> failures(threads);
   const auto work = [&](int worker) {
-    for (int64_t index; (index = next++) < count;) task(index, worker);
+    try {
+      for (int64_t index; (index = next++) < count;) task(index, worker);
+    } catch (...) {
+      failures[worker] = std::current_exception();
+    }
   };
   std::vector<std::thread> helpers;
   helpers.reserve(threads);
@@ -27,6 +33,9 @@ void parallel_for(int64_t count, int threads, const Task& task) {
   }
   work(0);
   for (auto& helper : helpers) helper.join();
+  for (const auto& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
 }
 
 }  // namespace edgefas

@@ -60,15 +60,19 @@ struct Taps {
   EDGEFAS_SHARED int weight(int tap) const { return before(tap + 1) - before(tap); }
 };
 
-// A Pixel has one channel in each byte. Spread to 16 bits each, one multiply weighs them all.
+// A Pixel has a channel in each low byte; the top one means nothing. Spread to 16 bits each, one
+// multiply weighs them all.
 using Pixel = uint32_t;
 constexpr uint64_t kEvenBytes = 0x00ff00ff00ff00ff, kHalves = 0x0080008000800080;
 
-EDGEFAS_SHARED uint64_t spread(Pixel pixel) { return (pixel | uint64_t{pixel} << 24) & kEvenBytes; }
+EDGEFAS_SHARED uint64_t rounded(uint64_t weighted) {
+  return (weighted + kHalves) >> 8 & kEvenBytes;
+}
 
 EDGEFAS_SHARED Pixel gather(uint64_t weighted) {
-  const uint64_t rounded = (weighted + kHalves) >> 8 & kEvenBytes;
-  return static_cast<Pixel>(rounded | rounded >> 24);
+  const uint64_t channels = rounded(weighted);
+  return static_cast<Pixel>((channels | channels >> 8) & 0xffff) |
+         static_cast<Pixel>(channels >> 32) << 16;
 }
 
 // BT.601 with limited range, as cameras' decoders and OpenCV have it.
@@ -106,11 +110,11 @@ EDGEFAS_SHARED Pixel sample(const Plane& plane, const Window& window, int u, int
         plane.data + rows.first * plane.row_stride + (columns.first + i) * plane.pixel_stride;
     uint64_t column = 0;
     for (int j = 0; j < rows.count; ++j, source += plane.row_stride) {
-      Pixel pixel = 0;
-      for (int c = 0; c < plane.channels; ++c) pixel |= Pixel{source[c]} << 8 * c;
-      column += spread(pixel) * rows.weight(j);
+      uint64_t channels = 0;
+      for (int c = 0; c < plane.channels; ++c) channels |= uint64_t{source[c]} << 16 * c;
+      column += channels * rows.weight(j);
     }
-    total += spread(gather(column)) * columns.weight(i);
+    total += rounded(column) * columns.weight(i);
   }
   return gather(total);
 }

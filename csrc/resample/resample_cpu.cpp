@@ -38,73 +38,89 @@ class RowSampler {
       for (int i = 0; i < columns[u].count; ++i) weights_[u * taps_ + i] = columns[u].weight(i);
     }
     plane_.data += left * plane.pixel_stride;
-    sums_.resize((right - left - 1) * plane.pixel_stride + plane.channels);
+    bytes_ = (right - left - 1) * plane.pixel_stride + plane.channels;
     // The slack takes the reads of zero-weight taps and of a word's spare bytes.
-    blended_.resize(sums_.size() + taps_ * plane.pixel_stride + sizeof(Pixel));
+    sums_.resize(bytes_ + taps_ * plane.pixel_stride + 4);
   }
 
   EDGEFAS_SHARED const Pixel* row(int v) {
-    blend_rows(trimmed({window_.y_at(0, v), window_.box_height, plane_.height}));
-    if (taps_ == 1) {
-      blend_columns(1);
-    } else if (taps_ == 2) {  // a constant count unrolls
-      blend_columns(2);
-    } else if (taps_ == 3) {
-      blend_columns(3);
-    } else {
-      blend_columns(taps_);
+    const Taps rows = trimmed({window_.y_at(0, v), window_.box_height, plane_.height});
+    const uint8_t* source = plane_.data + rows.first * plane_.row_stride;
+    if (taps_ == 1 && rows.count == 1) return pick_columns(source);
+    blend_rows(source, rows);
+    switch (taps_) {  // a constant count unrolls
+      case 2:
+        return blend_columns(2);
+      case 3:
+        return blend_columns(3);
+      case 4:
+        return blend_columns(4);
+      default:
+        return blend_columns(taps_);
     }
-    return pixels_.data();
   }
 
  private:
-  EDGEFAS_SHARED void blend_rows(const Taps& rows) {
-    const size_t bytes = sums_.size();
-    const uint8_t* __restrict source = plane_.data + rows.first * plane_.row_stride;
-    uint8_t* __restrict blended = blended_.data();
-    if (rows.count == 1) {
-      std::memcpy(blended, source, bytes);
-      return;
+  // Shrinking by an odd whole number, as from 1080p, lands on pixel centres.
+  EDGEFAS_SHARED const Pixel* pick_columns(const uint8_t* source) {
+    const auto* copy = static_cast<const uint8_t*>(std::memcpy(sums_.data(), source, bytes_));
+    const int32_t* offsets = offsets_.data();
+    Pixel* __restrict pixels = pixels_.data();
+    for (size_t u = 0, width = pixels_.size(); u < width; ++u) {
+      std::memcpy(pixels + u, copy + offsets[u], sizeof(Pixel));
     }
+    return pixels;
+  }
+
+  EDGEFAS_SHARED void blend_rows(const uint8_t* __restrict source, const Taps& rows) {
+    const size_t bytes = bytes_;
     uint16_t* __restrict sums = sums_.data();
-    uint16_t weight = rows.weight(0);
-    for (size_t i = 0; i < bytes; ++i) sums[i] = 128 + source[i] * weight;
-    for (int j = 1; j < rows.count; ++j) {
-      source += plane_.row_stride;
-      weight = rows.weight(j);
-      if (j + 1 < rows.count) {
-        for (size_t i = 0; i < bytes; ++i) sums[i] += source[i] * weight;
+    // Two rows a pass halve the traffic to the sums.
+    for (int j = 0; j < rows.count; j += 2, source += 2 * plane_.row_stride) {
+      const bool paired = j + 1 < rows.count;
+      const uint8_t* __restrict next = paired ? source + plane_.row_stride : source;
+      const uint16_t first = rows.weight(j), second = paired ? rows.weight(j + 1) : 0;
+      const auto weighted = [&](size_t i) -> uint16_t {
+        return source[i] * first + next[i] * second;
+      };
+      const bool last = j + 2 >= rows.count;
+      if (j == 0 && last) {
+        for (size_t i = 0; i < bytes; ++i) sums[i] = static_cast<uint16_t>(128 + weighted(i)) >> 8;
+      } else if (j == 0) {
+        for (size_t i = 0; i < bytes; ++i) sums[i] = 128 + weighted(i);
+      } else if (last) {
+        for (size_t i = 0; i < bytes; ++i)
+          sums[i] = static_cast<uint16_t>(sums[i] + weighted(i)) >> 8;
       } else {
-        for (size_t i = 0; i < bytes; ++i) {
-          blended[i] = static_cast<uint16_t>(sums[i] + source[i] * weight) >> 8;
-        }
+        for (size_t i = 0; i < bytes; ++i) sums[i] += weighted(i);
       }
     }
   }
 
-  EDGEFAS_SHARED void blend_columns(int taps) {
-    const int width = static_cast<int>(pixels_.size()), step = plane_.pixel_stride;
-    const uint8_t* blended = blended_.data();
+  // The blended row is already spread: one word holds a pixel's channels.
+  EDGEFAS_SHARED const Pixel* blend_columns(int taps) {
+    const int step = plane_.pixel_stride;
+    const uint16_t *blended = sums_.data(), *weights = weights_.data();
     const int32_t* offsets = offsets_.data();
-    const uint16_t* weights = weights_.data();
     Pixel* __restrict pixels = pixels_.data();
-    for (int u = 0; u < width; ++u) {
+    for (size_t u = 0, width = pixels_.size(); u < width; ++u) {
       uint64_t total = 0;
-      Pixel pixel = 0;
       for (int i = 0; i < taps; ++i) {
-        std::memcpy(&pixel, blended + offsets[u] + i * step, sizeof pixel);
-        total += spread(pixel) * *weights++;
+        uint64_t channels;
+        std::memcpy(&channels, blended + offsets[u] + i * step, sizeof channels);
+        total += channels * *weights++;
       }
-      pixels[u] = taps == 1 ? pixel : gather(total);
+      pixels[u] = gather(total);
     }
+    return pixels;
   }
 
   Plane plane_;
   Window window_;
   int taps_ = 0;
+  size_t bytes_ = 0;  // of a source row, under the window
   std::vector<int32_t> offsets_;
   std::vector<uint16_t> weights_, sums_;
-  std::vector<uint8_t> blended_;
   std::vector<Pixel> pixels_;
 };
 

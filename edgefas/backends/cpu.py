@@ -72,7 +72,7 @@ class CpuBackend(Backend):
         distances = np.empty((len(faces), views.count, gaussians[0].count), np.float32)
         for start in range(0, len(faces), _FACES_A_RUN):
             run = slice(start, start + _FACES_A_RUN)
-            pixels, quality[run] = views.cut(frame, faces[run])
+            pixels, quality[run] = views.cut(frame, faces[run], self._backbone.threads)
             self.lap("views")
             count = pixels.shape[1]
             features, head = self._backbone(pixels.reshape(-1, *pixels.shape[2:]))

@@ -17,7 +17,9 @@ _MOST_THREADS = 4
 class Session:
     def __init__(self, network: Network, precision: Precision, threads: int | None = None) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or min(available_cores(), _MOST_THREADS)
+        options.intra_op_num_threads = self.threads = threads or min(
+            available_cores(), _MOST_THREADS
+        )
         options.log_severity_level = 4  # its errors are raised too
         # The locator's idle threads must not spin while the backbone's work.
         options.add_session_config_entry("session.force_spinning_stop", "1")

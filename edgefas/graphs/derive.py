@@ -4,6 +4,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from edgefas.errors import ModelError
+from edgefas.graphs.cpu_tuning import tune_for_cpu
 from edgefas.graphs.floats import to_float, to_half
 from edgefas.graphs.mirror import average_with_mirror
 
@@ -19,12 +20,17 @@ def parse(graph: bytes, name: str) -> onnx.ModelProto:
 
 
 def derive(graph: bytes, precision: str, mirror: bool) -> bytes:
-    """`int8` leaves the precision as it is stored."""
+    """`int8` is the stored precision, arranged for the CPU."""
     model = parse(graph, "The network")
-    if precision != "int8":
-        to_float(model)
-    if precision == "fp16":
-        to_half(model)
-    if mirror:
-        average_with_mirror(model)
+    try:
+        if precision != "int8":
+            to_float(model)
+        if precision == "fp16":
+            to_half(model)
+        if mirror:
+            average_with_mirror(model)
+        if precision == "int8":
+            tune_for_cpu(model)
+    except (LookupError, StopIteration, TypeError, ValueError) as error:
+        raise ModelError("The network is not as edgefas writes it. Export it again.") from error
     return bytes(model.SerializeToString())
