@@ -25,6 +25,7 @@ def _sample(manifest: Path, row: dict[str, str]) -> Sample:
         split=split,
         box=numbers(row, "xywh") if any(row.get(column) for column in "xywh") else None,
         is_crop=framing == "crop",
+        material=row.get("material", "").casefold(),
     )
 
 

@@ -38,6 +38,8 @@ class Sample:
     """The picture is the face box itself."""
     position: float | None = None
     """For a video, how far into it the frame lies, from 0 to 1."""
+    material: str = ""
+    """What an attack is made of. Training draws each material as it would a source of its own."""
     turns: int = 0
     """Quarter turns anticlockwise that make it upright."""
 

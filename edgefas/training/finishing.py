@@ -16,6 +16,7 @@ from edgefas.calibration.thresholds import fit_thresholds
 from edgefas.data.faces import Located
 from edgefas.data.media import read_sample
 from edgefas.data.samples import LIVE
+from edgefas.data.tables import read_text
 from edgefas.evidence import Evidence, weigh
 from edgefas.frames import as_frame
 from edgefas.gaussians import Gaussians
@@ -98,12 +99,13 @@ def _thresholds(draft: Bundle, faces: Sequence[Located], recipe: Recipe) -> tupl
 
 
 def _card(recipe: Recipe, faces: Sequence[Located], note: str) -> str:
+    preface = read_text(recipe.card).strip() if recipe.card else ""
     counts = Counter((f.sample.split, f.sample.source, f.sample.label) for f in faces)
     rows = [f"| {' | '.join(map(str, (*key, count)))} |" for key, count in sorted(counts.items())]
     table = "\n".join(["| Split | Source | Label | Faces |", "|---|---|---|---|", *rows])
     settings = recipe.model_dump_json(indent=2, exclude={"card": True, "teacher": {"checkpoint"}})
     return (
-        f"# {recipe.name}\n\n{recipe.card}\n\n## Faces\n\n{table}\n\n## Thresholds\n\n{note}\n\n"
+        f"# {recipe.name}\n\n{preface}\n\n## Faces\n\n{table}\n\n## Thresholds\n\n{note}\n\n"
         f"## Recipe\n\n```json\n{settings}\n```\n"
     )
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import Field, NonNegativeFloat, PositiveInt, ValidationError
+from pydantic import Field, FilePath, NonNegativeFloat, PositiveInt, ValidationError
 
 from edgefas.data.tables import read_text
 from edgefas.errors import InputError
@@ -71,8 +71,8 @@ class Recipe(Schema):
     fit_samples: PositiveInt = 12_000
     """Training views that the exported network's Gaussians are fitted or scaled on."""
     targets: Targets = Targets()
-    card: str = ""
-    """Text for the model card: the data, its terms, what the model is for."""
+    card: FilePath | None = None
+    """A Markdown file that opens the model card: the data, its terms, what the model is for."""
 
 
 def built_in_recipes() -> list[str]:

@@ -25,7 +25,8 @@ class _Pool:
     """A source with four times the faces is drawn twice as often."""
 
     def __init__(self, faces: Sequence[Located], members: list[int]) -> None:
-        kinds = [(faces[i].sample.source, faces[i].sample.label) for i in members]
+        samples = (faces[index].sample for index in members)
+        kinds = [(sample.source, sample.label, sample.material) for sample in samples]
         counts = Counter(kinds)
         self.members = members
         self._edges = np.cumsum([counts[kind] ** -0.5 for kind in kinds])

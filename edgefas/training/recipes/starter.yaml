@@ -1,14 +1,15 @@
+# The shipped model: both papers, two views, and synthetic attacks. See docs/model-card.md.
 name: starter
 backbone: resnet18.a1_in1k
 views: { size: 128, context: 2.6 }
 ca_fas: { assignment: attack, refit: true }
 dise: { enabled: true }
-augment: { synthetic: [0.12, 0.55] }
+augment: { synthetic: [0.12, 0.55], no_face: 0.04 }
 label_smoothing: 0.04
 schedule:
-  steps: 2400
+  steps: 5000
   batch: 48
   optimizer: adamw
-  learning_rate: 0.001
+  learning_rate: 0.0007
   weight_decay: 0.05
   warmup_steps: 100
