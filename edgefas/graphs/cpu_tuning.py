@@ -1,19 +1,13 @@
 """Exact rewrites of an INT8 graph, for shapes that ONNX Runtime's integer kernels do badly."""
 
-from typing import Any
-
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from edgefas.graphs.editing import constant, replace_all, tidy
+from edgefas.graphs.editing import attributes_of, constant, replace_all, tidy
 
 _GROUP = 4  # pixels, so 12 channels
 _TO_NHWC, _TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
-
-
-def _attributes(node: onnx.NodeProto) -> dict[str, Any]:
-    return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
 def _readers(graph: onnx.GraphProto, node: onnx.NodeProto) -> list[onnx.NodeProto]:
@@ -50,7 +44,7 @@ def fold_stem(graph: onnx.GraphProto) -> None:
         stored[next(p for p in parameters if p.output[0] == conv.input[1]).input[0]]
     )
     channels, _, height, width = weight.shape
-    settings = _attributes(conv)
+    settings = attributes_of(conv)
     (stride_y, stride), (top, left, bottom, right) = settings["strides"], settings["pads"]
     if (
         _GROUP % stride
@@ -119,7 +113,7 @@ def double_by_copying(graph: onnx.GraphProto) -> None:
         if (
             chain
             and scales.get(chain[0].input[-1]) == [1, 1, 2, 2]
-            and all(_attributes(chain[0]).get(key) == value for key, value in plain.items())
+            and all(attributes_of(chain[0]).get(key) == value for key, value in plain.items())
             and chain[1].input[1:] == source.input[1:]
         ):
             replaced[chain[1].output[0]] = _doubling(graph, source.input[0], chain[1].output[0])

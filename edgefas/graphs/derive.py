@@ -7,6 +7,15 @@ from edgefas.errors import ModelError
 from edgefas.graphs.cpu_tuning import tune_for_cpu
 from edgefas.graphs.floats import to_float, to_half
 from edgefas.graphs.mirror import average_with_mirror
+from edgefas.graphs.targets import to_signed, to_symmetric
+
+_STEPS = {
+    "int8": (tune_for_cpu,),
+    "int8-arm": (tune_for_cpu, to_signed),
+    "int8-tensorrt": (to_symmetric,),
+    "fp16": (to_float, to_half),
+    "fp32": (to_float,),
+}
 
 
 def parse(graph: bytes, name: str) -> onnx.ModelProto:
@@ -19,18 +28,13 @@ def parse(graph: bytes, name: str) -> onnx.ModelProto:
     return model
 
 
-def derive(graph: bytes, precision: str, mirror: bool) -> bytes:
-    """`int8` is the stored precision, arranged for the CPU."""
+def derive(graph: bytes, form: str, mirror: bool = False) -> onnx.ModelProto:
     model = parse(graph, "The network")
     try:
-        if precision != "int8":
-            to_float(model)
-        if precision == "fp16":
-            to_half(model)
+        for step in _STEPS[form]:
+            step(model)
         if mirror:
             average_with_mirror(model)
-        if precision == "int8":
-            tune_for_cpu(model)
     except (LookupError, StopIteration, TypeError, ValueError) as error:
         raise ModelError("The network is not as edgefas writes it. Export it again.") from error
-    return bytes(model.SerializeToString())
+    return model

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 
 def replace_all(field: Any, items: Iterable[Any]) -> None:
@@ -54,3 +54,7 @@ def tidy(graph: onnx.GraphProto) -> None:
         if graph.initializer[index].name not in needed:
             del graph.initializer[index]
     del graph.value_info[:]
+
+
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    return {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}

@@ -5,6 +5,7 @@ import onnx
 from onnx import helper
 
 from edgefas.graphs.editing import constant, rename, replace_all, tidy
+from edgefas.graphs.pixels import first_image
 
 
 def average_with_mirror(model: onnx.ModelProto) -> None:
@@ -17,17 +18,14 @@ def average_with_mirror(model: onnx.ModelProto) -> None:
     for node in graph.node:
         rename(node.output, {"features": "both_features", "head": "both_heads"})
         rename(node.input, {"features": "both_features"})
-    # The float image, or in INT8 the transposed pixels: NCHW either way.
-    place, image = next(
-        (i, n.output[0]) for i, n in enumerate(graph.node) if n.op_type == "Transpose"
-    )
+    place, image = first_image(graph)
     for node in graph.node:
         rename(node.input, {image: "both_images"})
     width = graph.input[0].type.tensor_type.shape.dim[2].dim_value
     backwards = constant(graph, "backwards", np.arange(width)[::-1])
     half = constant(graph, "one_half", np.float32(0.5))
     front = [
-        helper.make_node("Gather", [image, backwards], ["mirrored"], axis=3),
+        helper.make_node("Gather", [image, backwards], ["mirrored"], axis=2),
         helper.make_node("Concat", [image, "mirrored"], ["both_images"], axis=0),
     ]
     back = [
@@ -36,5 +34,5 @@ def average_with_mirror(model: onnx.ModelProto) -> None:
         helper.make_node("Add", ["plain_head", "mirrored_head"], ["summed_heads"]),
         helper.make_node("Mul", ["summed_heads", half], ["head"]),
     ]
-    replace_all(graph.node, [*graph.node[: place + 1], *front, *graph.node[place + 1 :], *back])
+    replace_all(graph.node, [*graph.node[:place], *front, *graph.node[place:], *back])
     tidy(graph)

@@ -32,3 +32,12 @@ def take_pixels(model: onnx.ModelProto, zero: int = PIXEL_ZERO, scale: float = P
     replace_all(graph.node, [*normalising_nodes(graph, image.name, zero, scale), *graph.node])
     pixels = helper.make_tensor_value_info("pixels", TensorProto.UINT8, [batch, height, width, 3])
     replace_all(graph.input, [pixels])
+
+
+def first_image(graph: onnx.GraphProto) -> tuple[int, str]:
+    """The first NHWC tensor that every back end can rearrange, and how many nodes come before it.
+
+    Where the pixels are cast at once, that is the cast's result: TensorRT allows no more on uint8.
+    """
+    place, reader = next((i, node) for i, node in enumerate(graph.node) if "pixels" in node.input)
+    return (place + 1, reader.output[0]) if reader.op_type == "Cast" else (0, "pixels")

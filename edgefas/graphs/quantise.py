@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from onnx import helper
 from onnxruntime import quantization
 
-from edgefas.graphs.editing import downstream, replace_all, tidy
-from edgefas.graphs.pixels import PIXEL_SCALE, PIXEL_ZERO, take_pixels
+from edgefas.graphs.editing import downstream, rename, replace_all, tidy
+from edgefas.graphs.pixels import PIXEL_SCALE, PIXEL_ZERO
+from edgefas.graphs.ranges import equalise_channels
+from edgefas.graphs.rounding import round_weights
 
 _INTEGER_OPERATORS = ("Conv", "Relu", "Add", "MaxPool", "Resize")
 
@@ -23,20 +25,34 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
 
     def get_next(self) -> dict[str, Any] | None:
         pixels = next(self._batches, None)
-        if pixels is None:
-            return None
-        return {
-            "image": (pixels.transpose(0, 3, 1, 2).astype(np.float32) - PIXEL_ZERO) * PIXEL_SCALE
-        }
+        return None if pixels is None else {"pixels": pixels}
+
+
+def _renumber(graph: onnx.GraphProto) -> None:
+    """The quantiser tells nodes apart by name, and may meet names that it coined the last time."""
+    kept = {value.name for value in (*graph.input, *graph.output)}
+    inner = [t.name for t in graph.initializer] + [name for n in graph.node for name in n.output]
+    names = {name: f"t{index}" for index, name in enumerate(inner) if name not in kept}
+    for tensor in graph.initializer:
+        tensor.name = names[tensor.name]
+    for index, node in enumerate(graph.node):
+        node.name = f"{node.op_type}_{index}"
+        rename(node.input, names)
+        rename(node.output, names)
 
 
 def quantise(model: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> onnx.ModelProto:
-    """From a float graph that takes `image` to an INT8 one that takes `pixels`.
+    """From a float graph to an INT8 one. Both take `pixels`.
 
     The convolutional trunk becomes integer. The heads, from the first matrix product on, do not.
     """
     graph = model.graph
+    _renumber(graph)
+    batches = list(batches)
+    equalise_channels(model, batches)
+    round_weights(model, batches)
     heads = downstream(graph, (n.output[0] for n in graph.node if n.op_type in ("Gemm", "MatMul")))
+    image = next(node.output[0] for node in graph.node if node.op_type == "Transpose")
     # The pixels are their own quantisation, so no float pass comes before the first convolution.
     as_pixels = {
         "scale": np.array(PIXEL_SCALE, np.float32),
@@ -54,20 +70,19 @@ def quantise(model: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> on
             op_types_to_quantize=_INTEGER_OPERATORS,
             nodes_to_exclude=[node.name for node in graph.node if node.output[0] in heads],
             per_channel=True,
-            reduce_range=True,  # 7-bit weights: sums cannot saturate on an x86 without VNNI
+            reduce_range=True,  # rounding.LEVELS
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
             extra_options={
-                "CalibMovingAverage": True,
-                "TensorQuantOverrides": {"image": [as_pixels]},
+                "CalibMovingAverage": True,  # the batches' mean extreme, which spares outliers
+                "TensorQuantOverrides": {image: [as_pixels]},
             },
         )
         result = onnx.load(target)
 
-    take_pixels(result)
     nodes = [
         helper.make_node("Transpose", ["pixels"], node.output, perm=[0, 3, 1, 2])
-        if node.op_type == "QuantizeLinear" and node.input[0] == "image"
+        if node.op_type == "QuantizeLinear" and node.input[0] == image
         else node
         for node in result.graph.node
     ]
