@@ -42,9 +42,9 @@ DEGRADATIONS: dict[str, Callable[[camera.Image], camera.Image]] = {
 
 def _print_row(name: str, detector: Detector, samples: Sequence[Sample]) -> None:
     scores = Scores.of(run_trials(detector, samples))
-    weights = np.ones(len(scores.logit))
+    weights = np.ones(len(scores.margin))
     whole, *rejecting = (
-        rates(scores, scores.kept(p, confidence), scores.logit >= 0, weights)
+        rates(scores, scores.kept(p, confidence), scores.margin >= 0, weights)
         for p, confidence in (
             (0, Confidence.DISTANCE),
             (0.3, Confidence.DISTANCE),

@@ -3,18 +3,30 @@
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass, field
+from collections.abc import Sized
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, PositiveInt, ValidationError, model_validator
+from numpy.typing import NDArray
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from edgefas import limits
 from edgefas.errors import ModelError
+from edgefas.evidence import Correction
 from edgefas.files import StrPath, atomic_write
 from edgefas.gaussians import Gaussians
-from edgefas.policy import Gates, GaussianName, Thresholds
+from edgefas.networks import Form
+from edgefas.policy import MIN_FACE_SIZE, Gates, GaussianName, Policy, Thresholds
+from edgefas.probes import PROBES
 from edgefas.schema import Schema, explain
 from edgefas.views import Views
 
@@ -40,12 +52,36 @@ class Description(Schema):
     thresholds: tuple[Thresholds, ...]
     thresholds_note: str
     """How they were set."""
+    corrections: dict[Form, Correction]
+    """For each form that passed the parity gate."""
+    typical_distance: tuple[PositiveFloat, ...]
+    """The median for live validation faces, by the number of views."""
+    known_attacks: tuple[NonNegativeInt, ...]
+    """How many the bundle remembers, by the number of views."""
 
     @model_validator(mode="after")
     def _complete(self) -> "Description":
-        if len(self.thresholds) != self.views.count:
-            raise ValueError("there must be one set of thresholds for each number of views")
+        per_view: list[Sized] = [self.thresholds, self.typical_distance, self.known_attacks]
+        per_view += (
+            part for c in self.corrections.values() for part in (c.logit_shift, c.distance_scale)
+        )
+        if any(len(part) != self.views.count for part in per_view):
+            raise ValueError("thresholds, corrections and counts need one entry for each view")
+        if self.precision not in self.corrections:
+            raise ValueError(f"corrections lacks {self.precision}")
         return self
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the bundle's arrays."""
+        views, count, width = self.views.count, len(self.gaussians), self.features
+        shapes = {
+            "means": (views, count, width),
+            "factors": (views, count, width, width),
+            "probes": (PROBES, width),
+        }
+        return shapes | {
+            f"attacks{v}": (n, v, width + 1) for v, n in enumerate(self.known_attacks, 1)
+        }
 
 
 @dataclass(frozen=True)
@@ -55,15 +91,29 @@ class Bundle:
     gaussians: tuple[Gaussians, ...]
     """For each view."""
     card: str = field(repr=False)
+    probe_features: NDArray[np.float32] = field(repr=False)
+    """The float network's features on edgefas.probes, which an engine checks itself against."""
+    known_attacks: tuple[NDArray[np.float32], ...] = field(repr=False)
+    """By the number of views, (N, views, D + 1): each view's features, then its logit."""
+
+    def changed(self, **settings: Any) -> "Bundle":
+        """A copy with other values in its description."""
+        return replace(self, description=Description(**dict(self.description) | settings))
+
+    def policy(self, min_face_size: float = MIN_FACE_SIZE) -> Policy:
+        described = self.description
+        return Policy(described.gates, described.thresholds, described.gaussians, min_face_size)
 
     def save(self, path: StrPath) -> None:
         members = {
             "bundle.json": self.description.model_dump_json(indent=2).encode(),
             "card.md": self.card.encode(),
             "network.onnx": self.network,
-            "means.f32": np.array([view.means for view in self.gaussians], _FLOAT).tobytes(),
-            "factors.f32": np.array([view.factors for view in self.gaussians], _FLOAT).tobytes(),
         }
+        means, factors = zip(*((view.means, view.factors) for view in self.gaussians), strict=True)
+        arrays = means, factors, self.probe_features, *self.known_attacks
+        for name, array in zip(self.description.shapes(), arrays, strict=True):
+            members[f"{name}.f32"] = np.array(array, _FLOAT).tobytes()
         with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
             for name, data in members.items():
                 # A bare ZipInfo has a fixed date, so equal bundles are equal files.
@@ -111,14 +161,15 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
             "Upgrade edgefas."
         )
     description = Description.model_validate(settings)
-    shape = description.views.count, len(description.gaussians), description.features
-    means, factors = (
-        np.frombuffer(_member(archive, name, limits.MODEL_BYTES), _FLOAT).reshape(size)
-        for name, size in (("means.f32", shape), ("factors.f32", (*shape, shape[2])))
+    means, factors, probe_features, *attacks = (
+        np.frombuffer(_member(archive, f"{name}.f32", limits.MODEL_BYTES), _FLOAT).reshape(shape)
+        for name, shape in description.shapes().items()
     )
     return Bundle(
         description,
         _member(archive, "network.onnx", limits.MODEL_BYTES),
         tuple(map(Gaussians.from_factors, means, factors)),
         _member(archive, "card.md", _TEXT_BYTES).decode(),
+        probe_features,
+        tuple(attacks),
     )

@@ -18,7 +18,7 @@ from edgefas.frames import Color, Frame, as_frame
 from edgefas.gpu.runtime import stream_handle
 from edgefas.locator import SMALLEST_FACE, Locator
 from edgefas.networks import Precision
-from edgefas.policy import MIN_FACE_SIZE, Policy
+from edgefas.policy import MIN_FACE_SIZE
 from edgefas.results import Prediction
 
 
@@ -30,7 +30,7 @@ class Detector:
     locator: None for the built-in one, "yunet", or an ONNX file.
     min_face_size: smaller faces are `too_small`, or not found. A face's size is sqrt(w * h).
     tta: average each view with its mirror image, at twice the backbone's cost.
-    precision: by default INT8 on the CPU and FP16 on TensorRT.
+    precision: by default INT8, or FP16 where TensorRT's INT8 engine fails its check.
     threads: for the CPU back end; by default one a core, up to four.
     """
 
@@ -56,10 +56,7 @@ class Detector:
             if not isinstance(path, str | os.PathLike | Bundle | None):
                 raise InputError(f"{name} is a file's path, not {type(path).__name__}.")
         self.bundle = model if isinstance(model, Bundle) else Bundle.load(model)
-        described = self.bundle.description
-        self.policy = Policy(
-            described.gates, described.thresholds, described.gaussians, min_face_size
-        )
+        self.policy = self.bundle.policy(min_face_size)
         setup = Setup(self.bundle, Locator.load(locator), min_face_size, tta, precision, threads)
         self.runner = open_backend(backend, setup)
 
@@ -69,8 +66,9 @@ class Detector:
         return self.runner.name
 
     @property
-    def precision(self) -> Precision:
-        return self.runner.precision
+    def precision(self) -> str:
+        """The one that the backbone runs in: "int8", "fp16" or "fp32"."""
+        return self.runner.form.partition("-")[0]
 
     def __repr__(self) -> str:
         name = self.bundle.description.name
@@ -121,13 +119,17 @@ class Detector:
             (readings,) = self.runner.read([ready])
             return self._largest_first(readings)
         readings = self.runner.read_faces(ready, faces_from_boxes(boxes))
-        return weigh(readings, self.bundle.description.views)
+        return self._weigh(readings)
 
     def _frame(self, source: object, color: Color, stream: object) -> Frame:
         return as_frame(source, color, self.runner.stream, stream_handle(stream))
 
+    def _weigh(self, readings: Readings) -> list[Evidence]:
+        described = self.bundle.description
+        return weigh(readings, described.views, described.corrections[self.runner.form])
+
     def _largest_first(self, readings: Readings) -> list[Evidence]:
-        evidence = weigh(readings, self.bundle.description.views)
+        evidence = self._weigh(readings)
         return sorted(evidence, key=lambda item: -item.face[2] * item.face[3])
 
     def _judge(self, evidence: list[Evidence]) -> Prediction:

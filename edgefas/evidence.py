@@ -1,11 +1,14 @@
 """From a back end's numbers for each view to one body of evidence for each face."""
 
 import math
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import PositiveFloat
 
+from edgefas.schema import Schema
 from edgefas.views import Quality, Views
 
 FARTHEST = float(np.finfo(np.float32).max)
@@ -43,25 +46,42 @@ class Evidence(NamedTuple):
         total = self.logit + self.face_logit + self.variance + sum(self.quality)
         return math.isfinite(total) and self.distance < FARTHEST
 
-    @property
-    def live_probability(self) -> float:
-        return (1 + math.tanh(self.logit / 2)) / 2 if self.is_finite else 0.0
+
+class Correction(Schema):
+    """Brings one form's scores back to those of the float network, for each view.
+
+    That refits every threshold for the form, and lets one calibration serve all back ends.
+    """
+
+    logit_shift: tuple[float, ...]
+    distance_scale: tuple[PositiveFloat, ...]
+    probe_tolerance: PositiveFloat
+    """The relative error that an engine's features may have on the bundle's probes."""
+
+    @classmethod
+    def none(cls, views: int) -> "Correction":
+        return cls(logit_shift=(0,) * views, distance_scale=(1,) * views, probe_tolerance=1)
 
 
-def weigh(readings: Readings, views: Views) -> list[Evidence]:
+def weigh(readings: Readings, views: Views, correction: Correction) -> list[Evidence]:
     """Distances add up over the views, as for one Gaussian with a block for each view."""
-    evidence = []
+    evidence, shifts, scales = [], correction.logit_shift, correction.distance_scale
     # Plain floats: for a handful of faces they are several times faster than arrays.
     for face, row, heads, distances in zip(*(part.tolist() for part in readings), strict=True):
         quality = Quality(*row)
         seen = views.seen(quality)
-        logit, variance = (sum(column) / seen for column in zip(*heads[:seen], strict=True))
-        totals: list[float] = [sum(column) for column in zip(*distances[:seen], strict=True)]
+        logits = [head[0] + shift for head, shift in zip(heads[:seen], shifts, strict=False)]
+        variance = sum(head[1] for head in heads[:seen]) / seen
+        totals: list[float] = [
+            sum(map(mul, column, scales)) for column in zip(*distances[:seen], strict=True)
+        ]
         distance = min(totals)
         nearest = totals.index(distance)
-        if not 0 <= distance < FARTHEST or math.isnan(sum(totals)):
+        if not 0 <= distance < FARTHEST * min(1, *scales) or math.isnan(sum(totals)):
             distance, nearest = FARTHEST, -1
         evidence.append(
-            Evidence(face, quality, seen, logit, heads[0][0], variance, distance, nearest)
+            Evidence(
+                face, quality, seen, sum(logits) / seen, logits[0], variance, distance, nearest
+            )
         )
     return evidence

@@ -37,3 +37,8 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("EDGEFAS_CACHE") or platformdirs.user_cache_dir("edgefas"))
+
+
+def require_other_file(output: Path, source: Path) -> None:
+    if output.exists() and source.exists() and output.samefile(source):
+        raise InputError(f"{output} is the model that is being read. Choose another output.")

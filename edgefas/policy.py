@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pydantic import NonNegativeFloat, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from edgefas.boxes import BOX, LANDMARKS
 from edgefas.evidence import FARTHEST, Evidence
@@ -36,6 +36,9 @@ class Thresholds(Schema):
     """Live needs this of view 0 alone, since a worn mask has a live person's surroundings."""
     max_distance: NonNegativeFloat
     """CA-FAS's confidence threshold, negated."""
+    slope: PositiveFloat = 1
+    offset: float = 0
+    """The live probability is the logistic function of slope * logit + offset."""
 
     @model_validator(mode="after")
     def _ordered(self) -> "Thresholds":
@@ -74,12 +77,14 @@ class Policy:
 
     def judge(self, evidence: Evidence) -> Face:
         outcome = self._decide(evidence)
+        limit = self.thresholds[evidence.views - 1]
+        odds = limit.slope * evidence.logit + limit.offset
         x, y, width, height = evidence.face[BOX]
         points = evidence.face[LANDMARKS]
         return Face(
             verdict=outcome if isinstance(outcome, Verdict) else Verdict.UNCERTAIN,
             reason=outcome if isinstance(outcome, Reason) else None,
-            live_probability=evidence.live_probability,
+            live_probability=(1 + math.tanh(odds / 2)) / 2 if evidence.is_finite else 0.0,
             confidence=-evidence.distance,
             nearest=self.gaussians[evidence.nearest].name if evidence.nearest >= 0 else None,
             uncertainty=evidence.variance if math.isfinite(evidence.variance) else FARTHEST,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cv2
 import hypothesis
+import numpy as np
 import pytest
 
 import edgefas
@@ -109,3 +110,22 @@ def cli(monkeypatch, capsys):
         return Outcome(ended.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory, portrait):
+    """48 subjects made from the portrait, as they are and with a face painted green."""
+    root, rng = tmp_path_factory.mktemp("site"), np.random.default_rng(0)
+    for label in ("live", "painted"):
+        for subject in range(48):
+            move = cv2.getRotationMatrix2D((225, 120), rng.uniform(-9, 9), rng.uniform(0.8, 1.1))
+            move[:, 2] += rng.uniform(-9, 9, 2) + np.array([-65, 20])
+            image = portrait * rng.uniform(0.7, 1) * rng.uniform(0.93, 1, 3)
+            if label == "painted":
+                image[70:170, 185:265] *= (0.7, 1, 0.5)
+            (root / label / str(subject)).mkdir(parents=True)
+            moved = cv2.warpAffine(
+                image.astype(np.uint8), move, (320, 320), borderMode=cv2.BORDER_REFLECT_101
+            )
+            cv2.imwrite(str(root / label / str(subject) / "1.jpg"), moved)
+    return root

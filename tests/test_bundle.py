@@ -14,11 +14,18 @@ from edgefas.files import atomic_write
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     """The starter's description around a few bytes, so that it loads quickly."""
-    description = Bundle.load().description.model_copy(update={"features": 2})
+    description = Bundle.load().changed(features=2, known_attacks=(1, 0)).description
     count = len(description.gaussians)
     gaussians = Gaussians(np.arange(2 * count).reshape(count, 2), [[[2, 1], [1, 2]]] * count)
     path = tmp_path_factory.mktemp("bundle") / "small.edgefas"
-    Bundle(description, b"network", (gaussians, gaussians), "card é").save(path)
+    Bundle(
+        description,
+        b"network",
+        (gaussians, gaussians),
+        "card é",
+        np.ones((4, 2)),
+        (np.ones(3), np.ones(0)),
+    ).save(path)
     return path
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgefas.boxes import faces_from_boxes
-from edgefas.evidence import FARTHEST, Readings, weigh
+from edgefas.evidence import FARTHEST, Correction, Readings, weigh
 from edgefas.policy import Gates, GaussianName, Policy, Thresholds
 from edgefas.views import Quality, Views
 
@@ -31,7 +31,7 @@ def judge(logits=(3, 3), distances=((10, 40), (10, 40)), variance=1, side=100, *
         GaussianName(name=f"attack {k}" if k else "live", live=not k)
         for k in range(len(distances[0]))
     ]
-    return Policy(Gates(), THRESHOLDS, names).judge(weigh(readings, Views())[0])
+    return Policy(Gates(), THRESHOLDS, names).judge(weigh(readings, Views(), Correction.none(2))[0])
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """edgefas evaluate"""
 
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -52,7 +51,7 @@ def evaluate(
     face_width: Annotated[
         int | None, Option(min=8, max=1024, help="Resize each picture to this face width.")
     ] = None,
-    report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
+    report: options.Report = None,
     show_faces: Annotated[
         int, Option(min=0, help="Put the N most and least confident faces in the report.")
     ] = 0,

@@ -7,7 +7,7 @@ import typer
 
 from edgefas.errors import Error
 
-from . import bench, doctor, evaluate, predict, train, train_locator
+from . import bench, calibrate, doctor, evaluate, export, predict, train, train_locator
 from .output import printable
 
 BAD_INPUT = 2
@@ -22,6 +22,8 @@ app = typer.Typer(
 for command in (
     predict.predict,
     doctor.doctor,
+    calibrate.calibrate,
+    export.export,
     bench.bench,
     train.train,
     train_locator.train_locator,

@@ -31,3 +31,5 @@ Exclude = Annotated[
     list[str] | None, Option(help="Leave out this source or label. Can be repeated.")
 ]
 FramesPerVideo = Annotated[int, Option(min=1, max=10_000, help="Frames taken from each video.")]
+Output = Annotated[Path, Option("--output", "-o", help="The bundle to write.")]
+Report = Annotated[Path | None, Option(help="Write an HTML report here.")]

@@ -18,9 +18,7 @@ log = logging.getLogger(__name__)
 
 def train(
     data: options.Data,
-    output: Annotated[Path, Option("--output", "-o", help="The bundle to write.")] = Path(
-        "runs/model.edgefas"
-    ),
+    output: options.Output = Path("runs/model.edgefas"),
     recipe: Annotated[str, Option(help="starter, ca-fas, dise, or a YAML file.")] = "starter",
     changes: Annotated[
         list[str] | None,

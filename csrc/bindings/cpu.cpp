@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "bindings/arguments.h"
+#include "common/aligned.h"
 #include "mahalanobis/mahalanobis.h"
 #include "views/views_cpu.h"
 
@@ -19,11 +20,10 @@ class Mahalanobis {
  public:
   Mahalanobis(const Floats& means, const Floats& factors, int threads)
       : panels_(shape_of<CpuPanels>(means, factors)),
-        lines_(panels_.floats() * sizeof(float) / sizeof(CacheLine)),
+        packed_(aligned_floats(panels_.floats())),
         threads_(std::max(threads, 1)) {
-    auto* data = reinterpret_cast<float*>(lines_.data());
-    panels_.pack(means.data(), factors.data(), data);
-    panels_.data = data;
+    panels_.pack(means.data(), factors.data(), packed_.get());
+    panels_.data = packed_.get();
   }
 
   py::tuple score(const py::array& array, bool with_distances, int vector_width) const {
@@ -48,12 +48,8 @@ class Mahalanobis {
   }
 
  private:
-  // A vector load that straddles two lines costs double.
-  struct alignas(64) CacheLine {
-    float values[16];
-  };
   CpuPanels panels_;
-  std::vector<CacheLine> lines_;
+  AlignedFloats packed_;
   int threads_;
 };
 

@@ -48,7 +48,7 @@ __global__ void suppress(Batch* batch, const unsigned* found, Face* candidates, 
   for (; kept < most; ++kept) {
     int mine = -1;
     for (int i = thread; i < count; i += kSuppressThreads) {
-      if (kept && same_face(winner, candidates[i])) candidates[i].score = -1;
+      if (kept && hides(winner, candidates[i])) candidates[i].score = -1;
       if (candidates[i].score >= 0) mine = better(i, mine);
     }
     best[thread] = mine;

@@ -10,7 +10,7 @@ namespace edgefas {
 
 constexpr int kMostLevels = 4;
 constexpr int kStrides = 3;  // 8, 16 and 32
-constexpr float kMostOverlap = 0.3f;
+constexpr float kMostOverlap = 0.3f, kMostInside = 0.8f;
 
 // One scaled copy of the frame, at the left edge of the locator's canvas.
 struct Level {
@@ -82,11 +82,14 @@ EDGEFAS_SHARED bool outranks(const Face& a, const Face& b) {
   return a.y != b.y ? a.y < b.y : a.x < b.x;
 }
 
-EDGEFAS_SHARED bool same_face(const Face& a, const Face& b) {
+// Whether `b` is the better face `a` again, or a part of it: close up, an eye can pass for a face.
+EDGEFAS_SHARED bool hides(const Face& a, const Face& b) {
   const float width = fminf(a.x + a.width, b.x + b.width) - fmaxf(a.x, b.x);
   const float height = fminf(a.y + a.height, b.y + b.height) - fmaxf(a.y, b.y);
   const float shared = fmaxf(width, 0) * fmaxf(height, 0);
-  return shared > kMostOverlap * (a.width * a.height + b.width * b.height - shared);
+  const float area = b.width * b.height;
+  return shared > kMostOverlap * (a.width * a.height + area - shared) ||
+         shared > kMostInside * area;
 }
 
 // Draws the levels on a BGR canvas, black around them.

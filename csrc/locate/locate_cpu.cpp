@@ -32,8 +32,8 @@ std::vector<Face> find_faces_cpu(const LocatorOutput& output, const Job& job, fl
             [](const Face& a, const Face& b) { return outranks(a, b); });
   for (const Face& face : candidates) {
     if (kept.size() == most) break;
-    const auto hides = [&](const Face& better) { return same_face(better, face); };
-    if (std::none_of(kept.begin(), kept.end(), hides)) kept.push_back(face);
+    const auto in_front = [&](const Face& better) { return hides(better, face); };
+    if (std::none_of(kept.begin(), kept.end(), in_front)) kept.push_back(face);
   }
   return kept;
 }

@@ -22,13 +22,18 @@ def _tensorrt(setup: Setup) -> Backend:
 
 
 def _auto(setup: Setup) -> Backend:
-    # Having no GPU is ordinary. Having one that goes unused deserves a warning.
-    level = logging.INFO
+    has_gpu = has_tensorrt = False
     try:
-        cuda()
-        level = logging.WARNING
+        has_gpu = bool(cuda())
+        from edgefas.backends.tensorrt import engines
+
+        has_tensorrt = bool(engines.library())
         backend = _tensorrt(setup)
     except BackendError as error:
+        if has_tensorrt and setup.precision:  # what was asked for by name is not quietly swapped
+            raise
+        # Having no GPU is ordinary. Having one that goes unused deserves a warning.
+        level = logging.WARNING if has_gpu else logging.INFO
         log.log(level, "Using the CPU back end. %s", error)
         return _cpu(setup)
     log.info("Using the TensorRT back end on %s.", backend.device)

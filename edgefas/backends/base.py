@@ -13,7 +13,7 @@ from edgefas.errors import BackendError, ModelError
 from edgefas.evidence import Readings
 from edgefas.frames import Frame
 from edgefas.locator import Locator
-from edgefas.networks import BACKBONE_OUTPUTS, Network, Precision
+from edgefas.networks import Form, Network, Precision
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Setup:
 
     @property
     def backbone(self) -> Network:
-        return Network(self.bundle.network, BACKBONE_OUTPUTS, self.tta)
+        return Network(self.bundle.network, mirror=self.tta)
 
     def check_outputs(self, views: int, shapes: Iterable[tuple[int, ...]]) -> None:
         """What the backbone gives for so many views must be what the bundle describes."""
@@ -50,16 +50,20 @@ class Backend(ABC):
     on_lap: Callable[[str], None] | None = None
     """For profiling: told each stage's name when its work is done."""
     device: str
-    precision: Precision
+    form: Form
 
-    def choose_precision(self, setup: Setup, offered: tuple[Precision, ...]) -> None:
-        """The first is the default."""
-        self.precision = setup.precision or offered[0]
-        if self.precision not in offered:
+    def candidates(self, setup: Setup, forms: dict[Precision, Form]) -> list[Form]:
+        """The forms to try, best first: the one that was asked for, or all that the bundle has."""
+        offered = {p: f for p, f in forms.items() if f in setup.bundle.description.corrections}
+        chosen = [
+            form for precision, form in offered.items() if setup.precision in (None, precision)
+        ]
+        if not chosen:
             raise BackendError(
                 f"The {self.name} back end runs this model in {' or '.join(offered)}, "
-                f"not {self.precision!r}."
+                f"not {setup.precision!r}."
             )
+        return chosen
 
     def lap(self, stage: str) -> None:
         if self.on_lap:

@@ -51,14 +51,13 @@ class CpuBackend(Backend):
     name = "cpu"
 
     def __init__(self, setup: Setup) -> None:
-        stored = setup.bundle.description.precision
-        self.choose_precision(setup, ("int8", "fp32") if stored == "int8" else ("fp32",))
+        self.form = self.candidates(setup, {"int8": "int8", "fp32": "fp32"})[0]
         self.device = describe_cpu()
         self._setup, self._views = setup, setup.bundle.description.views
         self._locate = CpuLocator(
             setup.locator, setup.min_face_size, setup.precision or "int8", setup.threads
         )
-        self._backbone = Session(setup.backbone, self.precision, setup.threads)
+        self._backbone = Session(setup.backbone, self.form, setup.threads)
 
     def read(self, frames: Sequence[Frame]) -> list[Readings]:
         on_host = (Frame(frame.on_host(), frame.format) for frame in frames)

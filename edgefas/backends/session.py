@@ -1,5 +1,6 @@
 """A network on ONNX Runtime."""
 
+import platform
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,16 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from edgefas.errors import ModelError
-from edgefas.networks import Network, Precision
+from edgefas.networks import Form, Network
 from edgefas.processor import available_cores
 
 # Our networks are too small to gain from more.
 _MOST_THREADS = 4
+_IS_ARM = platform.machine() in ("aarch64", "arm64")
 
 
 class Session:
-    def __init__(self, network: Network, precision: Precision, threads: int | None = None) -> None:
+    def __init__(self, network: Network, form: Form, threads: int | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads = threads or min(
             available_cores(), _MOST_THREADS
@@ -24,7 +26,7 @@ class Session:
         # The locator's idle threads must not spin while the backbone's work.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._outputs = list(network.outputs)
-        graph = network.graph(precision)
+        graph = network.graph("int8-arm" if form == "int8" and _IS_ARM else form)
         try:
             self._session = onnxruntime.InferenceSession(
                 graph, options, ["CPUExecutionProvider"], enable_fallback=False

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edgefas.errors import InputError
 from edgefas.evidence import Evidence
 from edgefas.policy import Thresholds
 
@@ -28,3 +29,22 @@ def fit_thresholds(
             np.quantile([e.distance for e in live], 1 - reject_rate, method="higher")
         ),
     )
+
+
+def fit_probability(live: Sequence[float], attacks: Sequence[float]) -> tuple[float, float]:
+    """Platt's slope and offset for these logits, with both classes equally likely.
+
+    His softened targets keep the slope finite where the classes do not overlap.
+    """
+    design = np.column_stack([[*live, *attacks], np.ones(len(live) + len(attacks))])
+    counts = len(live), len(attacks)
+    targets = np.repeat([(len(live) + 1) / (len(live) + 2), 1 / (len(attacks) + 2)], counts)
+    weights = np.repeat(np.reciprocal(counts, dtype=float), counts)
+    line = np.zeros(2)
+    for _ in range(50):  # Newton's method
+        p = (1 + np.tanh(design @ line / 2)) / 2
+        curvature = design.T @ (design * (weights * p * (1 - p))[:, None]) + 1e-6 * np.eye(2)
+        line -= np.linalg.solve(curvature, design.T @ (weights * (p - targets)))
+    if not line[0] > 0:
+        raise InputError("The attacks score no lower than the live faces. Check the labels.")
+    return float(line[0]), float(line[1])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,18 +77,28 @@ def _face_row(
     return row
 
 
-def locate_faces(samples: Sequence[Sample], views: Views, locate: Locate) -> list[Located]:
-    located, faceless = [], []
+class Cut(NamedTuple):
+    face: Located
+    pixels: NDArray[np.uint8]
+    """(V, size, size, 3)."""
+    quality: NDArray[np.float32]
+
+
+def cut_faces(samples: Sequence[Sample], views: Views, locate: Locate) -> Iterator[Cut]:
+    """Each sample's face. Those with none are skipped, counted and reported."""
+    faceless = []
     for sample, image in readable(samples, "Reading faces"):
         frame = as_frame(image)
         row = _face_row(sample, frame, locate, views.align)
-        quality = None if row is None else Quality(*views.cut(frame, row)[1][0].tolist())
-        if row is None or quality is None or quality.visible < 0.5:
-            faceless.append(f"{sample.path}: no face was found, or its box is off the picture.")
-        else:
-            located.append(Located(sample, row[0], 1 if sample.is_crop else views.seen(quality)))
+        if row is not None:
+            pixels, (measured,) = views.cut(frame, row)
+            quality = Quality(*measured.tolist())
+            if quality.visible >= 0.5:
+                seen = 1 if sample.is_crop else views.seen(quality)
+                yield Cut(Located(sample, row[0], seen), pixels[:, 0], measured)
+                continue
+        faceless.append(f"{sample.path}: no face was found, or its box is off the picture.")
     report_skipped(faceless)
-    return located
 
 
 def require_both_classes(faces: Sequence[Located], split: str, views: int) -> None:

@@ -20,7 +20,7 @@ def _sample(manifest: Path, row: dict[str, str]) -> Sample:
     return Sample(
         path,
         label_named(row["label"]),
-        subject=row.get("subject", "").casefold() or row["path"],
+        subject=row.get("subject", "").casefold() or str(path),
         source=row.get("source", "").casefold() or manifest.stem.casefold(),
         split=split,
         box=numbers(row, "xywh") if any(row.get(column) for column in "xywh") else None,

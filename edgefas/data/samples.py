@@ -43,6 +43,11 @@ class Sample:
     turns: int = 0
     """Quarter turns anticlockwise that make it upright."""
 
+    @property
+    def has_subject(self) -> bool:
+        """A sample whose subject nobody named stands for itself, under its path."""
+        return self.subject != str(self.path)
+
 
 def label_named(word: str) -> str:
     name = " ".join(word.lower().split())
@@ -98,3 +103,9 @@ def report_skipped(reasons: Sequence[str]) -> None:
     if reasons:
         more = ["..."] if len(reasons) > 5 else []
         log.warning("\n  ".join([f"Skipped {len(reasons):,}:", *reasons[:5], *more]))
+
+
+def spread_over(samples: Sequence[Sample], most: int) -> list[Sample]:
+    """At most so many, evenly from first to last."""
+    count = min(len(samples), most)
+    return [samples[index * len(samples) // count] for index in range(count)]

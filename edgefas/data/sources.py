@@ -1,19 +1,24 @@
 """From what a user names on the command line to samples."""
 
+import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from edgefas.data.folders import read_folders
 from edgefas.data.layouts import LAYOUTS, read_layout
 from edgefas.data.manifest import read_manifest
 from edgefas.data.media import VIDEO_SUFFIXES
-from edgefas.data.samples import Sample, check_subjects
+from edgefas.data.samples import LIVE, Sample, check_subjects
 from edgefas.errors import InputError
+from edgefas.files import StrPath
 from edgefas.images import IMAGE_SUFFIXES, find_files
 
+Loose = Literal["no", "live", "any"]
 
-def _read(source: str) -> list[Sample]:
+
+def _read(source: str, loose: Loose) -> list[Sample]:
     path, suffixes = Path(source), IMAGE_SUFFIXES | VIDEO_SUFFIXES
     layout, equals, folder = source.partition("=")
     if equals and not path.exists():
@@ -21,18 +26,26 @@ def _read(source: str) -> list[Sample]:
             raise InputError(f"No layout is called {layout!r}. There are: {', '.join(LAYOUTS)}.")
         path = Path(folder).expanduser()
         return read_layout(layout.lower(), path, list(find_files(path, suffixes)))
-    return (
-        read_folders(path, list(find_files(path, suffixes)))
-        if path.is_dir()
-        else read_manifest(path)
-    )
+    if not path.is_dir() and path.suffix.lower() not in suffixes:
+        return read_manifest(path)
+    files = list(find_files(path, suffixes)) if path.is_dir() else [path]
+    is_loose = all(path in (file, file.parent) for file in files)
+    if files and (loose == "any" or (loose == "live" and is_loose)):
+        return [Sample(file, LIVE, str(file), path.stem.casefold()) for file in files]
+    return read_folders(path, files if path.is_dir() else [])
 
 
-def load_samples(sources: Sequence[str], frames_per_video: int = 8) -> list[Sample]:
-    """Each source is a CSV manifest, a folder of classes, or `layout=folder`."""
+def load_samples(
+    sources: Sequence[StrPath], frames_per_video: int = 8, loose: Loose = "no"
+) -> list[Sample]:
+    """Each source is a CSV manifest, a folder of classes, or `layout=folder`.
+
+    With `loose`, a single file or a folder with none below it is taken as "live" footage; and
+    where labels do not matter, "any" folder is.
+    """
     samples: list[Sample] = []
     for source in sources:
-        for sample in _read(source):
+        for sample in _read(os.fspath(source), loose):
             if sample.path.suffix.lower() in VIDEO_SUFFIXES:
                 positions = ((i + 0.5) / frames_per_video for i in range(frames_per_video))
                 samples += (replace(sample, position=position) for position in positions)

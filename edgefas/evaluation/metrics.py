@@ -27,7 +27,8 @@ class Scores:
 
     label: NDArray[np.str_]
     subject: NDArray[np.str_]
-    logit: NDArray[np.float64]
+    margin: NDArray[np.float64]
+    """The live probability, less one half."""
     distance: NDArray[np.float64]
     """Per view, so that crops and frames compare."""
     verdict: NDArray[np.str_]
@@ -38,7 +39,7 @@ class Scores:
         return cls(
             np.array([t.sample.label for t in trials]),
             np.array([f"{t.sample.source}/{t.sample.subject}" for t in trials]),
-            np.array([-FARTHEST if e is None else e.logit for e in usable]),
+            np.array([-1 if t.face is None else t.face.live_probability - 0.5 for t in trials]),
             np.array([FARTHEST if e is None else e.distance / e.views for e in usable]),
             np.array(
                 [str(Verdict.UNCERTAIN if t.face is None else t.face.verdict) for t in trials]
@@ -52,10 +53,10 @@ class Scores:
     def kept(self, p: float, confidence: Confidence) -> NDArray[np.bool_]:
         """CA-FAS's Eq. 8: all but the share p with the lowest confidence."""
         distance = rankdata(-self.distance)
-        margin = rankdata(np.where(self.distance < FARTHEST, np.abs(self.logit), -1))
+        margin = rankdata(np.where(self.distance < FARTHEST, np.abs(self.margin), -1))
         # Like the policy, `both` rejects a face that is low on either.
         ranks = {"distance": distance, "softmax": margin, "both": np.minimum(distance, margin)}
-        return np.asarray(rankdata(ranks[confidence.value], "ordinal") > int(p * len(self.logit)))
+        return np.asarray(rankdata(ranks[confidence.value], "ordinal") > int(p * len(self.margin)))
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,11 @@ class Result:
 
 
 def roc(
-    live: NDArray[np.bool_], logit: NDArray[np.float64], weights: NDArray[Any] | None = None
+    live: NDArray[np.bool_], margin: NDArray[np.float64], weights: NDArray[Any] | None = None
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Attacks passed, and live faces passed, as the threshold falls."""
     with config_context(skip_parameter_validation=True):
-        passed_attacks, passed_live, _ = roc_curve(live, logit, sample_weight=weights)
+        passed_attacks, passed_live, _ = roc_curve(live, margin, sample_weight=weights)
     return passed_attacks, passed_live
 
 
@@ -114,7 +115,7 @@ def rates(
         worst = max(value for name, value in found.items() if name.startswith("apcer:"))
         found["acer"] = (worst + found["bpcer"]) / 2  # ISO 30107-3 takes the worst kind
         found["hter"] = (found["apcer"] + found["bpcer"]) / 2
-        x, y = roc(live[kept], scores.logit[kept], weights[kept])
+        x, y = roc(live[kept], scores.margin[kept], weights[kept])
         found["eer"] = float(np.interp(1, x + y, x))
         found["auc"] = float(np.diff(x) @ (y[1:] + y[:-1]) / 2)
     return found
@@ -133,7 +134,7 @@ def _resamples(scores: Scores) -> tuple[str, list[NDArray[np.intp]]]:
 def _results(source: str, trials: Sequence[Trial], confidence: Confidence) -> Iterator[Result]:
     scores = Scores.of(trials)
     unit, resamples = _resamples(scores)
-    points = {f"p={p:g}": (scores.kept(p, confidence), scores.logit >= 0) for p in QUANTILES}
+    points = {f"p={p:g}": (scores.kept(p, confidence), scores.margin >= 0) for p in QUANTILES}
     points["policy"] = scores.verdict != "uncertain", scores.verdict == "live"
     for point, (kept, accepted) in points.items():
         spread = [rates(scores, kept, accepted, weights) for weights in resamples]

@@ -1,62 +1,41 @@
 """The report's figures, each as PNG bytes."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from sklearn.manifold import TSNE
 
 from edgefas.evaluation.confidence import Confidence
 from edgefas.evaluation.metrics import Scores, rates, roc
 from edgefas.evidence import FARTHEST
+from edgefas.reports import new_axes, to_png
 
 _MARKERS = "o^sDvPX*"
 
 
-def _axes(x: str, y: str) -> Axes:
-    axes = Figure((5.4, 3.8), dpi=130, layout="constrained").add_subplot(xlabel=x, ylabel=y)
-    axes.spines[["top", "right"]].set_visible(False)
-    return axes
-
-
-def _png(axes: Axes, names: Sequence[str]) -> bytes:
-    if names:
-        legend = axes.legend(
-            axes.lines or axes.collections or axes.patches, names, frameon=False, fontsize=8
-        )
-        for text in legend.get_texts():
-            text.set_parse_math(False)  # names are users' text
-    data = io.BytesIO()
-    assert isinstance(axes.figure, Figure)
-    axes.figure.savefig(data, format="png")
-    return data.getvalue()
-
-
 def roc_curves(groups: dict[str, Scores]) -> bytes:
-    axes = _axes("Attacks passed, %", "Live faces passed, %")
+    axes = new_axes("Attacks passed, %", "Live faces passed, %")
     both = {name: s for name, s in groups.items() if s.live.any() and not s.live.all()}
     for index, scores in enumerate(both.values()):
-        x, y = roc(scores.live, scores.logit)
+        x, y = roc(scores.live, scores.margin)
         axes.plot(100 * x, 100 * y, linewidth=1 if index else 2.5)
-    return _png(axes, list(both))
+    return to_png(axes, list(both))
 
 
 def error_against_coverage(scores: Scores) -> bytes:
-    axes = _axes("Faces kept, %", "HTER of those kept, %")
-    shares, weights = np.linspace(0, 0.8, 33), np.ones(len(scores.logit))
+    axes = new_axes("Faces kept, %", "HTER of those kept, %")
+    shares, weights = np.linspace(0, 0.8, 33), np.ones(len(scores.margin))
     for confidence, style in zip(Confidence, ("-", "--", ":"), strict=True):
         found = (
-            rates(scores, scores.kept(p, confidence), scores.logit >= 0, weights) for p in shares
+            rates(scores, scores.kept(p, confidence), scores.margin >= 0, weights) for p in shares
         )
         axes.plot(100 - 100 * shares, [100 * r.get("hter", np.nan) for r in found], style)
-    return _png(axes, [confidence.value for confidence in Confidence])
+    return to_png(axes, [confidence.value for confidence in Confidence])
 
 
 def confidence_by_class(scores: Scores) -> bytes:
-    axes = _axes("Confidence: minus the squared distance, per view", "Density")
+    axes = new_axes("Confidence: minus the squared distance, per view", "Density")
     finite = scores.distance < FARTHEST
     labels = np.unique(scores.label[finite]).tolist()
     bins = np.histogram_bin_edges(-scores.distance[finite], 40)
@@ -65,11 +44,11 @@ def confidence_by_class(scores: Scores) -> bytes:
             -scores.distance[finite & (scores.label == label)], bins, density=True
         )
         axes.stairs(counts, bins, linewidth=1.5)
-    return _png(axes, labels)
+    return to_png(axes, labels)
 
 
 def embedding(features: NDArray[np.float32], labels: Sequence[str]) -> bytes:
-    axes = _axes("t-SNE of the face view's features", "")
+    axes = new_axes("t-SNE of the face view's features", "")
     axes.set(xticks=[], yticks=[])
     names = sorted(set(labels)) if len(features) > 3 else []
     if names:
@@ -79,4 +58,4 @@ def embedding(features: NDArray[np.float32], labels: Sequence[str]) -> bytes:
         for index, name in enumerate(names):
             x, y = points[np.array(labels) == name].T
             axes.scatter(x, y, 9, marker=_MARKERS[index % len(_MARKERS)])
-    return _png(axes, names)
+    return to_png(axes, names)

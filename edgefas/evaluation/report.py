@@ -1,11 +1,9 @@
 """One self-contained HTML page for an evaluation."""
 
-import base64
 from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
-import jinja2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,9 +14,9 @@ from edgefas.evaluation import plots
 from edgefas.evaluation.columns import columns
 from edgefas.evaluation.metrics import Result, Scores
 from edgefas.evaluation.trials import Trial, rescaled
-from edgefas.files import atomic_write
 from edgefas.frames import as_frame
-from edgefas.networks import BACKBONE_OUTPUTS, Network
+from edgefas.networks import Network
+from edgefas.reports import write_page
 
 _MOST_EMBEDDED = 1500
 
@@ -31,7 +29,7 @@ def _face_view(trial: Trial, bundle: Bundle) -> NDArray[np.uint8]:
 
 def _embedding(found: Sequence[Trial], bundle: Bundle) -> bytes:
     chosen = found[:: len(found) // _MOST_EMBEDDED + 1]
-    session = Session(Network(bundle.network, BACKBONE_OUTPUTS), bundle.description.precision)
+    session = Session(Network(bundle.network), bundle.description.precision)
     features = np.array([session(_face_view(trial, bundle))[0][0] for trial in chosen])
     return plots.embedding(features, [trial.sample.label for trial in chosen])
 
@@ -59,16 +57,12 @@ def write_report(
         for title, ranked in (("Most confident", found), ("Least confident", found[::-1]))
         if faces
     }
-    pages = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
-    )
-    pages.filters["png"] = lambda data: f"data:image/png;base64,{base64.b64encode(data).decode()}"
-    page = pages.get_template("report.html").render(
+    write_page(
+        path,
+        "evaluation.html",
         model=bundle.description,
         results=results,
         columns=columns(results),
         figures=figures,
         galleries=galleries,
     )
-    with atomic_write(path) as file:
-        file.write(page.encode(errors="replace"))

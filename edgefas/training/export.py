@@ -2,17 +2,14 @@
 
 import logging
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
-from numpy.typing import NDArray
 
 from edgefas.graphs.editing import tidy
 from edgefas.graphs.pixels import take_pixels
-from edgefas.graphs.quantise import quantise
 
 
 def trace(module: torch.nn.Module, size: int | None, outputs: Sequence[str]) -> onnx.ModelProto:
@@ -39,13 +36,5 @@ def trace(module: torch.nn.Module, size: int | None, outputs: Sequence[str]) -> 
     # The exporter's notes hold stack traces, with paths from the machine that trained.
     for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         part.ClearField("metadata_props")
+    take_pixels(model)
     return model
-
-
-def to_stored(model: onnx.ModelProto, calibration: Iterable[NDArray[np.uint8]] | None) -> bytes:
-    """The form that a bundle keeps: INT8 if there are calibration batches, else FP32."""
-    if calibration is None:
-        take_pixels(model)
-    else:
-        model = quantise(model, calibration)
-    return bytes(model.SerializeToString())

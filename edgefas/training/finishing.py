@@ -1,35 +1,38 @@
 """From a trained network to a bundle. All is fitted on the exported graph, which is what runs."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.backends.base import Setup
-from edgefas.backends.cpu import CpuBackend
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle, Description
 from edgefas.calibration.gaussians import fit_gaussians
+from edgefas.calibration.known_attacks import remember
+from edgefas.calibration.measurements import Measurements
 from edgefas.calibration.thresholds import fit_thresholds
-from edgefas.data.faces import Located
-from edgefas.data.media import read_sample
-from edgefas.data.samples import LIVE
+from edgefas.data.faces import Locate, Located, cut_faces
+from edgefas.data.samples import spread_over
 from edgefas.data.tables import read_text
-from edgefas.evidence import Evidence, weigh
-from edgefas.frames import as_frame
+from edgefas.errors import InputError
+from edgefas.evidence import Correction
+from edgefas.exporting.parity import MOST_FACES, Comparison
 from edgefas.gaussians import Gaussians
-from edgefas.locator import Locator
+from edgefas.graphs.quantise import quantise
 from edgefas.networks import BACKBONE_OUTPUTS, Network
-from edgefas.policy import MIN_FACE_SIZE, GaussianName, Thresholds
+from edgefas.policy import GaussianName, Thresholds
 from edgefas.progress import track
 from edgefas.training.classes import NEAREST_ATTACK
-from edgefas.training.export import to_stored, trace
+from edgefas.training.export import trace
 from edgefas.training.model import Objective
 from edgefas.training.recipe import Recipe
 from edgefas.training.sampler import Sampler
 
+log = logging.getLogger(__name__)
 _BATCH = 16
 _CALIBRATION_SAMPLES = 512
 
@@ -62,7 +65,7 @@ def _view_gaussians(
 
 def _gaussians(model: Objective, graph: bytes, sampler: Sampler) -> tuple[Gaussians, ...]:
     recipe = model.recipe
-    session = Session(Network(graph, BACKBONE_OUTPUTS), recipe.precision)
+    session = Session(Network(graph), recipe.precision)
     batches = track(_batches(sampler, recipe.fit_samples), "Fitting", recipe.fit_samples // _BATCH)
     parts = [
         (session(pixels.astype(np.uint8))[0], view, member) for pixels, view, _, member in batches
@@ -81,21 +84,27 @@ def _gaussians(model: Objective, graph: bytes, sampler: Sampler) -> tuple[Gaussi
     return tuple(result)
 
 
-def _thresholds(draft: Bundle, faces: Sequence[Located], recipe: Recipe) -> tuple[Thresholds, ...]:
-    """A whole frame counts for both cases, since it can be judged as a crop too."""
-    views = recipe.views
-    backend = CpuBackend(Setup(draft, Locator.load(), MIN_FACE_SIZE))
-    as_crop = views.model_copy(update={"min_surroundings": np.inf})
-    evidence: list[dict[bool, list[Evidence]]] = [{True: [], False: []} for _ in range(views.count)]
-    for face in track(faces, "Setting thresholds"):
-        readings = backend.read_faces(as_frame(read_sample(face.sample)), face.row[None])
-        for case, geometry in zip(evidence, (as_crop, views)[: face.views], strict=False):
-            case[face.sample.label == LIVE] += weigh(readings, geometry)
-    targets = recipe.targets
-    return tuple(
-        fit_thresholds(case[True], case[False], targets.apcer, targets.reject_rate)
-        for case in evidence
+def _with_thresholds(draft: Bundle, measured: Measurements, recipe: Recipe) -> Bundle:
+    """And with what calibration will need to know of the validation split."""
+    thresholds, typical, known = [], [], []
+    for views in range(1, recipe.views.count + 1):
+        rows, evidence = measured.case(draft, views)
+        is_live = measured.live[rows]
+        live, attacks = ([*compress(evidence, mask)] for mask in (is_live, ~is_live))
+        if not (live and attacks):
+            raise InputError(
+                "The validation split's live faces or attacks all fail the quality gates: they "
+                "are too small, dark, grey or blurred. Add better ones."
+            )
+        thresholds.append(
+            fit_thresholds(live, attacks, recipe.targets.apcer, recipe.targets.reject_rate)
+        )
+        typical.append(float(np.median([item.distance for item in live])))
+        known.append(remember(measured, draft, views))
+    bundle = draft.changed(
+        thresholds=thresholds, typical_distance=typical, known_attacks=list(map(len, known))
     )
+    return replace(bundle, known_attacks=tuple(known))
 
 
 def _card(recipe: Recipe, faces: Sequence[Located], note: str) -> str:
@@ -110,35 +119,58 @@ def _card(recipe: Recipe, faces: Sequence[Located], note: str) -> str:
     )
 
 
-def make_bundle(model: Objective, sampler: Sampler, faces: Sequence[Located]) -> Bundle:
-    """`faces` holds the training and the validation split."""
-    recipe = model.recipe
-    calibration = (
-        batch[0].astype(np.uint8)
-        for batch in _batches(sampler, min(_CALIBRATION_SAMPLES, recipe.fit_samples))
-    )
-    traced = trace(model.network, recipe.views.size, BACKBONE_OUTPUTS)
-    graph = to_stored(traced, calibration if recipe.precision == "int8" else None)
-    validation = [face for face in faces if face.sample.split == "val"]
+def _draft(model: Objective, graph: bytes, sampler: Sampler, faces: Sequence[Located]) -> Bundle:
+    """All but what the validation split decides. As it is, it calls nothing live."""
+    recipe, views = model.recipe, model.recipe.views.count
     note = (
-        f"Set on {len(validation):,} validation faces in {recipe.precision}, to pass at most "
-        f"{recipe.targets.apcer:.1%} of attacks and to call {recipe.targets.reject_rate:.1%} of "
-        "live faces unfamiliar."
+        f"Set on {sum(face.sample.split == 'val' for face in faces):,} validation faces, to pass "
+        f"at most {recipe.targets.apcer:.1%} of attacks and to call "
+        f"{recipe.targets.reject_rate:.1%} of live faces unfamiliar."
     )
-    refuse_all = Thresholds(live_logit=0, spoof_logit=0, min_face_logit=0, max_distance=0)
+    names = sampler.classes.names
     description = Description(
         name=recipe.name,
         precision=recipe.precision,
         views=recipe.views,
         features=model.network.width,
-        gaussians=tuple(
-            GaussianName(name=name, live=k == 0) for k, name in enumerate(sampler.classes.names)
-        ),
-        thresholds=(refuse_all,) * recipe.views.count,
+        gaussians=tuple(GaussianName(name=name, live=k == 0) for k, name in enumerate(names)),
+        gates=recipe.gates,
+        thresholds=(Thresholds(live_logit=0, spoof_logit=0, min_face_logit=0, max_distance=0),)
+        * views,
         thresholds_note=note,
+        corrections={recipe.precision: Correction.none(views)},
+        typical_distance=(1,) * views,
+        known_attacks=(0,) * views,
     )
-    draft = Bundle(
-        description, graph, _gaussians(model, graph, sampler), _card(recipe, faces, note)
+    gaussians = _gaussians(model, graph, sampler)
+    return Bundle(
+        description, graph, gaussians, _card(recipe, faces, note), np.empty(0, np.float32), ()
     )
-    thresholds = _thresholds(draft, validation, recipe)
-    return replace(draft, description=description.model_copy(update={"thresholds": thresholds}))
+
+
+def make_bundle(
+    model: Objective, sampler: Sampler, faces: Sequence[Located], locate: Locate
+) -> Bundle:
+    """`faces` holds the training and the validation split."""
+    recipe = model.recipe
+    traced = trace(model.network, recipe.views.size, BACKBONE_OUTPUTS)
+    reference = graph = traced.SerializeToString()
+    if recipe.precision == "int8":
+        batches = _batches(sampler, min(_CALIBRATION_SAMPLES, recipe.fit_samples))
+        graph = quantise(
+            traced, (batch[0].astype(np.uint8) for batch in batches)
+        ).SerializeToString()
+    draft = _draft(model, graph, sampler, faces)
+
+    validation = [face.sample for face in faces if face.sample.split == "val"]
+    cuts = list(cut_faces(spread_over(validation, MOST_FACES), recipe.views, locate))
+    comparison = Comparison(reference, draft, cuts)
+    draft = comparison.corrected()
+    session = Session(Network(graph), recipe.precision)
+    measured = Measurements.of(cut_faces(validation, recipe.views, locate), session)
+    bundle = _with_thresholds(draft, measured, recipe)
+    for parity in comparison.gate(bundle):
+        log.info(
+            "In %s, %.1f%% of the verdicts are FP32's.", parity.form, 100 * parity.same_verdict
+        )
+    return bundle

@@ -9,6 +9,7 @@ from pydantic import Field, FilePath, NonNegativeFloat, PositiveInt, ValidationE
 
 from edgefas.data.tables import read_text
 from edgefas.errors import InputError
+from edgefas.policy import Gates
 from edgefas.schema import Schema, explain
 from edgefas.training.schedule import Schedule
 from edgefas.views import Views
@@ -70,6 +71,7 @@ class Recipe(Schema):
     precision: Literal["int8", "fp32"] = "int8"
     fit_samples: PositiveInt = 12_000
     """Training views that the exported network's Gaussians are fitted or scaled on."""
+    gates: Gates = Gates()
     targets: Targets = Targets()
     card: FilePath | None = None
     """A Markdown file that opens the model card: the data, its terms, what the model is for."""

@@ -38,8 +38,13 @@ class _Pool:
 class Sampler:
     def __init__(self, faces: Sequence[Located], recipe: Recipe) -> None:
         self._faces, self._views, self._augment = faces, recipe.views, recipe.augment
-        self._cache: dict[int, Patch] = {}
-        self._cached_bytes = 0
+        # Filled now. Filled between steps, its pieces would pin the heap's freed activations, and
+        # each loader process would make a copy.
+        self._cache: list[Patch] = []
+        room = _CACHE_BYTES
+        while room > 0 and len(self._cache) < len(faces):
+            self._cache.append(self._patch(len(self._cache)))
+            room -= self._cache[-1].image.nbytes
         self._pools: dict[tuple[int, bool], _Pool] = {}
         for view in range(recipe.views.count):
             for live in (True, False):
@@ -59,18 +64,14 @@ class Sampler:
         return (self._views.context or 1) * 0.62 - 0.45 if view else 0.35
 
     def _patch(self, index: int) -> Patch:
-        if index in self._cache:
+        if index < len(self._cache):
             return self._cache[index]
         face = self._faces[index]
         patch = Patch(read_sample(face.sample), face.row).around(
             self._margin(self._views.count - 1)
         )
         patch = patch.at_most(1.5 * self._views.size)
-        patch = Patch(patch.image.copy(), patch.face)  # a slice would keep the whole frame alive
-        if self._cached_bytes < _CACHE_BYTES:
-            self._cache[index] = patch
-            self._cached_bytes += patch.image.nbytes
-        return patch
+        return Patch(patch.image.copy(), patch.face)  # a slice would keep the whole frame alive
 
     def _room(self, rng: np.random.Generator) -> Patch:
         """A live face, with surroundings if any has them."""

@@ -10,7 +10,7 @@ import torch
 
 from edgefas.backends.cpu import CpuLocator
 from edgefas.bundle import Bundle
-from edgefas.data.faces import Located, locate_faces, require_both_classes
+from edgefas.data.faces import Located, cut_faces, require_both_classes
 from edgefas.data.samples import Sample, with_splits
 from edgefas.errors import InputError
 from edgefas.locator import Locator
@@ -28,6 +28,7 @@ _FINISHING = {
     "name": True,
     "precision": True,
     "fit_samples": True,
+    "gates": True,
     "targets": True,
     "card": True,
     "ca_fas": {"refit"},
@@ -71,7 +72,8 @@ def train(
     but the first return None.
     """
     usable = [sample for sample in with_splits(samples) if sample.split in ("train", "val")]
-    faces = locate_faces([*usable, *extra], recipe.views, CpuLocator(locator, MIN_FACE_SIZE))
+    locate = CpuLocator(locator, MIN_FACE_SIZE)
+    faces = [cut.face for cut in cut_faces([*usable, *extra], recipe.views, locate)]
     for split in ("train", "val"):
         require_both_classes(faces, split, recipe.views.count)
     training = [face for face in faces if face.sample.split == "train"]
@@ -96,6 +98,6 @@ def train(
     )
     if not is_leader():
         return None
-    bundle = make_bundle(model, sampler, faces)
+    bundle = make_bundle(model, sampler, faces, locate)
     bundle.save(output)
     return bundle

@@ -4,12 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import edgefas
 from edgefas.backends.tensorrt import backend, engines
 from edgefas.bundle import Bundle
 from edgefas.data.manifest import read_manifest
 from edgefas.gpu.arrays import DeviceView
+from edgefas.graphs.derive import derive
 from edgefas.locator import Locator, plan_canvas
 from edgefas.networks import BACKBONE_OUTPUTS, Network
 
@@ -38,13 +40,13 @@ def assert_same(actual, expected):
 
 
 @pytest.mark.parametrize("mirror", [False, True])
-@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+@pytest.mark.parametrize("precision", ["int8-tensorrt", "fp16", "fp32"])
 def test_tensorrt_builds_the_backbone(precision, mirror):
     pytest.importorskip("tensorrt_rtx")
     bundle = Bundle.load()
     graph = Network(bundle.network, BACKBONE_OUTPUTS, mirror).graph(precision)
     plan = engines.build_plan(graph, backend.backbone_shapes(bundle.description.views), False)
-    assert len(plan) > len(graph) / 2
+    assert len(plan) > len(bundle.network) / 2
 
 
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])
@@ -116,12 +118,33 @@ def test_views_and_quality_are_the_cpus(on_gpu, on_cpu, portrait):
     assert len(on_gpu.predict(portrait, boxes=[])) == 0
 
 
-def test_fp16_agrees_with_int8(gpu, detector, portrait):
-    half = edgefas.Detector()
-    assert (half.backend, half.precision) == ("tensorrt", "fp16")
-    actual, expected = half.predict(portrait)[0], detector.predict(portrait)[0]
+@pytest.mark.parametrize("precision", [None, "fp16"])
+def test_the_fast_precisions_agree_with_the_cpu(gpu, detector, portrait, precision):
+    fast = edgefas.Detector(precision=precision)
+    assert fast.backend == "tensorrt"
+    actual, expected = fast.predict(portrait)[0], detector.predict(portrait)[0]
     assert actual.verdict == expected.verdict
     assert actual.confidence == pytest.approx(expected.confidence, rel=0.2)
+
+
+def test_an_engine_that_fails_its_check_is_not_used(gpu, monkeypatch, caplog):
+    load = backend.load_engine
+
+    def wrong_in_int8(network, form, shapes):
+        if form == "int8-tensorrt":  # it builds and runs, on weights of the wrong size
+            model = derive(network.stored, "fp32")
+            weights = [t for t in model.graph.initializer if len(t.dims) == 4][-1]
+            weights.CopyFrom(
+                numpy_helper.from_array(3 * numpy_helper.to_array(weights), weights.name)
+            )
+            network, form = Network(model.SerializeToString()), "fp32"
+        return load(network, form, shapes)
+
+    monkeypatch.setattr(backend, "load_engine", wrong_in_int8)
+    assert edgefas.Detector().precision == "fp16"
+    assert "Using fp16 in place of int8" in caplog.text
+    with pytest.raises(edgefas.BackendError, match="reference outputs"):
+        edgefas.Detector(precision="int8")
 
 
 class Foreign:

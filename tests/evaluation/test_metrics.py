@@ -75,8 +75,8 @@ def rates_of(live, attacks):
     scores = Scores.of(
         [trial("live", s, 1) for s in live] + [trial("print", s, 1) for s in attacks]
     )
-    everyone = np.ones(len(scores.logit), bool)
-    return rates(scores, everyone, scores.logit >= 0, everyone.astype(float))
+    everyone = np.ones(len(scores.margin), bool)
+    return rates(scores, everyone, scores.margin >= 0, everyone.astype(float))
 
 
 @given(*[st.lists(st.integers(-4, 4), min_size=1, max_size=20)] * 2)

@@ -20,7 +20,8 @@ def photos(tmp_path, portrait):
 
 
 @pytest.mark.parametrize(
-    "command", ["predict", "doctor", "bench", "train", "train-locator", "evaluate"]
+    "command",
+    ["predict", "calibrate", "export", "doctor", "bench", "train", "train-locator", "evaluate"],
 )
 def test_help_has_an_example_and_json(cli, command):
     done = cli(command, "--help")
@@ -69,6 +70,9 @@ def test_saving_keeps_every_picture_apart_and_every_original(cli, photos):
         (["predict", "a.jpg", "--model", __file__], "not an edgefas bundle"),
         (["evaluate", "missing.csv"], "No such file"),
         (["train", "."], "folders named by class"),
+        (["calibrate", ".", "-o", "out"], "no images or videos"),
+        (["calibrate", ".", "-o", "out", "--reject-rate", "5"], "reject_rate"),
+        (["export"], "Give pictures"),
         (["bench", "--size", "8k"], "--size is one of"),
     ],
 )

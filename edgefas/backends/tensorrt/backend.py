@@ -1,6 +1,7 @@
 """Runs batches of frames through the stages. Only the scores come back from the device."""
 
 import itertools
+import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,13 +14,16 @@ from edgefas.backends.base import Backend, Setup
 from edgefas.backends.tensorrt.engines import Shapes, library, load_engine
 from edgefas.backends.tensorrt.stages import Locate, Score, Workbench
 from edgefas.backends.tensorrt.uploads import Uploads
+from edgefas.errors import BackendError
 from edgefas.evidence import Readings
 from edgefas.frames import Frame
 from edgefas.gpu.arrays import DeviceView
 from edgefas.gpu.runtime import cuda
 from edgefas.locator import Canvas, plan_canvas
+from edgefas.networks import Form
 from edgefas.views import Views
 
+log = logging.getLogger(__name__)
 _BATCHES = (1, 4, 16)
 """Of frames, and of faces. Others are padded to one of these."""
 _BATCH_PIXELS = 16 << 20
@@ -55,7 +59,7 @@ class TensorRtBackend(Backend):
     def __init__(self, setup: Setup) -> None:
         self.device = cuda().describe_device()["name"]
         library()
-        self.choose_precision(setup, ("fp16", "fp32"))
+        forms = self.candidates(setup, {"int8": "int8-tensorrt", "fp16": "fp16", "fp32": "fp32"})
         self._setup = setup
         self._lock = threading.Lock()
         self._bench = Workbench()
@@ -64,9 +68,7 @@ class TensorRtBackend(Backend):
         self._locate_stages = lru_cache(_LOCATOR_ENGINES)(self._make_locate_stages)
         self._faces_per_frame = 1.0
         with self._exclusive():
-            shapes = backbone_shapes(setup.bundle.description.views)
-            engine = load_engine(setup.backbone, self.precision, shapes)
-            self._score_stages = [Score(self._bench, engine, i, setup) for i in range(len(shapes))]
+            self.form, self._score_stages = self._first_working(forms)
             # Capture now, so that faults show at once and no crowd has to wait for it.
             self._bench.send_batch()
             for stage in self._score_stages:
@@ -90,9 +92,31 @@ class TensorRtBackend(Backend):
             cuda().synchronize(self._bench.stream)
             self.on_lap(stage)
 
+    def _first_working(self, forms: Sequence[Form]) -> tuple[Form, list[Score]]:
+        """An engine can build and still be wrong, so each must first reproduce the probes."""
+        setup, (form, *fallbacks) = self._setup, forms
+        shapes = backbone_shapes(setup.bundle.description.views)
+        try:
+            engine = load_engine(setup.backbone, form, shapes)
+            stages = [Score(self._bench, engine, i, setup) for i in range(len(shapes))]
+            tolerance = setup.bundle.description.corrections[form].probe_tolerance
+            for stage in stages:
+                error = stage.probe_error(setup.bundle.probe_features)
+                if not error <= tolerance:
+                    raise BackendError(
+                        f"On this GPU the {form} engine is {error:.0%} off the model's reference "
+                        f"outputs, and {tolerance:.0%} is allowed. Use another precision."
+                    )
+        except BackendError as error:
+            if not fallbacks:
+                raise
+            log.warning("Using %s in place of %s. %s", fallbacks[0], form, error)
+            return self._first_working(fallbacks)
+        return form, stages
+
     def _make_locate_stages(self, width: int, height: int) -> list[Locate]:
         locator, shapes = self._setup.locator, locator_shapes(width, height)
-        engine = load_engine(locator.network, self.precision, shapes)
+        engine = load_engine(locator.network, "fp32" if self.form == "fp32" else "fp16", shapes)
         return [Locate(self._bench, engine, i, locator.threshold) for i in range(len(shapes))]
 
     def _canvas(self, frame: Frame) -> Canvas:

@@ -13,7 +13,7 @@ from typing import Any
 from edgefas.errors import BackendError, Error
 from edgefas.files import atomic_write, cache_folder
 from edgefas.gpu.runtime import cuda
-from edgefas.networks import Network, Precision
+from edgefas.networks import Form, Network
 
 log = logging.getLogger(__name__)
 Shapes = Sequence[tuple[int, int, int, int]]
@@ -72,7 +72,8 @@ def build_plan(graph: bytes, shapes: Shapes, for_this_gpu: bool = True) -> bytes
             config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
     for shape in shapes:
         profile = builder.create_optimization_profile()
-        profile.set_shape("pixels", shape, shape, shape)
+        for index in range(network.num_inputs):
+            profile.set_shape(network.get_input(index).name, shape, shape, shape)
         config.add_optimization_profile(profile)
     plan = builder.build_serialized_network(network, config)
     if plan is None:
@@ -82,11 +83,11 @@ def build_plan(graph: bytes, shapes: Shapes, for_this_gpu: bool = True) -> bytes
     return bytes(plan)
 
 
-def _cache_path(network: Network, precision: Precision, shapes: Shapes) -> Path:
+def _cache_path(network: Network, form: Form, shapes: Shapes) -> Path:
     trt = library()
     key = (
         _BUILD_REVISION,
-        (hashlib.sha256(network.stored).hexdigest(), network.mirror, precision, tuple(shapes)),
+        (hashlib.sha256(network.stored).hexdigest(), network.mirror, form, tuple(shapes)),
         (trt.__name__, trt.__version__),
         (cuda().describe_device(), platform.system(), platform.machine()),
     )
@@ -105,8 +106,8 @@ def _read_cached(path: Path) -> Any:
     )
 
 
-def load_engine(network: Network, precision: Precision, shapes: Shapes) -> Any:
-    path = _cache_path(network, precision, shapes)
+def load_engine(network: Network, form: Form, shapes: Shapes) -> Any:
+    path = _cache_path(network, form, shapes)
     engine = _read_cached(path)
     if engine is not None:
         return engine
@@ -118,7 +119,7 @@ def load_engine(network: Network, precision: Precision, shapes: Shapes) -> Any:
         height,
     )
     started = time.monotonic()
-    plan = build_plan(network.graph(precision), shapes)
+    plan = build_plan(network.graph(form), shapes)
     engine = runtime().deserialize_cuda_engine(plan)
     if engine is None:
         raise BackendError(

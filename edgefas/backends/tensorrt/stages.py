@@ -18,6 +18,7 @@ from edgefas.evidence import Readings
 from edgefas.gpu.arrays import DeviceView, pinned_empty
 from edgefas.gpu.runtime import cuda
 from edgefas.networks import BACKBONE_OUTPUTS, LOCATOR_OUTPUTS
+from edgefas.probes import PROBES, probe_views, relative_error
 from edgefas.views import Quality
 
 log = logging.getLogger(__name__)
@@ -182,6 +183,15 @@ class Score(Stage):
         cuda().copy(
             self._landing.ctypes.data, self._results.address, self._results.size, bench.stream
         )
+
+    def probe_error(self, reference: NDArray[np.float32]) -> float:
+        """How far the engine's features lie from the float network's."""
+        chosen = np.arange(self.pixels.shape[0]) % PROBES
+        pixels = probe_views(self._views.size)[chosen]
+        cuda().copy(self.pixels.address, pixels.ctypes.data, pixels.nbytes, self.bench.stream)
+        self.run_engine()
+        cuda().synchronize(self.bench.stream)
+        return relative_error(self._features.to_host(), reference[chosen])
 
     def collect(self, first: int) -> tuple[list[int], Readings]:
         """Waits. Gives the faces in each frame, and the readings of those from `first` on."""

@@ -13,9 +13,10 @@ from edgefas.data.scenes import scene_boxes, scene_samples
 from edgefas.errors import InputError
 from edgefas.files import atomic_write
 from edgefas.graphs.editing import constant, tidy
+from edgefas.graphs.quantise import quantise
 from edgefas.networks import LOCATOR_OUTPUTS
 from edgefas.training.checkpoint import checkpoint_of
-from edgefas.training.export import to_stored, trace
+from edgefas.training.export import trace
 from edgefas.training.locator.labels import Teacher
 from edgefas.training.locator.mosaics import Mosaics
 from edgefas.training.locator.network import HEAD_WIDTHS, LocatorLoss, LocatorNetwork
@@ -38,9 +39,8 @@ def _export(network: LocatorNetwork, mosaics: Mosaics) -> bytes:
         del node.attribute[:]  # allowzero: our 0 means that the batch is kept
     tidy(model.graph)
     rng = np.random.default_rng(0)
-    return to_stored(
-        model, (np.array([mosaics(rng)[0] for _ in range(8)], np.uint8) for _ in range(24))
-    )
+    batches = (np.array([mosaics(rng)[0] for _ in range(8)], np.uint8) for _ in range(24))
+    return bytes(quantise(model, batches).SerializeToString())
 
 
 def train_locator(

@@ -1,0 +1,45 @@
+"""The attacks that a bundle remembers, as features and logits, so that no change lets more in."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.boxes import faces_from_boxes
+from edgefas.bundle import Bundle
+from edgefas.calibration.measurements import Measurements
+from edgefas.evidence import Evidence, Readings, weigh
+from edgefas.views import Quality
+
+_MOST = 250
+_FLAWLESS = Quality(
+    brightness=128, glare=0, sharpness=9, noise=0, colour=99, visible=1, surroundings=0
+)
+
+
+def remember(measured: Measurements, bundle: Bundle, views: int) -> NDArray[np.float32]:
+    """The attacks that look most alive, since those are the ones that a change could let in."""
+    rows, evidence = measured.case(bundle, views)
+    rows = rows[np.argsort([-item.logit for item in evidence], kind="stable")]
+    attacks = measured[rows[~measured.live[rows]][:_MOST]]
+    # Half precision is ample, and halves their share of the file.
+    numbers = np.concatenate([attacks.features, attacks.heads[..., :1]], 2)[:, :views]
+    return numbers.clip(-6e4, 6e4).astype(np.float16).astype(np.float32)
+
+
+def known_evidence(bundle: Bundle, views: int) -> list[Evidence]:
+    attacks, described = bundle.known_attacks[views - 1], bundle.description
+    quality = _FLAWLESS._replace(surroundings=described.views.min_surroundings * 2 * (views - 1))
+    readings = Readings(
+        faces_from_boxes([(0, 0, 999, 999)]).repeat(len(attacks), 0),
+        np.array([quality], np.float32).repeat(len(attacks), 0),
+        attacks[..., [-1, -1]],
+        np.stack([bundle.gaussians[v].distances(attacks[:, v, :-1]) for v in range(views)], 1),
+    )
+    return weigh(readings, described.views, described.corrections[described.precision])
+
+
+def passing_logits(bundle: Bundle, views: int) -> list[float]:
+    """Of the known attacks that the bundle calls live, highest first."""
+    policy = bundle.policy()
+    return sorted(
+        (e.logit for e in known_evidence(bundle, views) if policy.judge(e).is_live), reverse=True
+    )

@@ -1,0 +1,42 @@
+"""What the self-contained HTML reports share: their figures' style, and their templates."""
+
+import base64
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from edgefas.files import atomic_write
+
+
+def new_axes(x: str, y: str) -> Axes:
+    axes = Figure((5.4, 3.8), dpi=130, layout="constrained").add_subplot(xlabel=x, ylabel=y)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def to_png(axes: Axes, names: Sequence[str]) -> bytes:
+    if names:
+        legend = axes.legend(
+            axes.lines or axes.collections or axes.patches, names, frameon=False, fontsize=8
+        )
+        for text in legend.get_texts():
+            text.set_parse_math(False)  # names are users' text
+    data = io.BytesIO()
+    assert isinstance(axes.figure, Figure)
+    axes.figure.savefig(data, format="png")
+    return data.getvalue()
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True
+    )
+    pages.filters["png"] = lambda data: f"data:image/png;base64,{base64.b64encode(data).decode()}"
+    page = pages.get_template(template).render(**content)
+    with atomic_write(path) as file:
+        file.write(page.encode(errors="replace"))

@@ -1,0 +1,112 @@
+"""edgefas calibrate"""
+
+import logging
+from typing import Annotated
+
+from typer import Argument, Option
+
+from edgefas.errors import needs_extra
+
+from . import options
+from .output import print_json, print_table
+
+log = logging.getLogger(__name__)
+
+
+def calibrate(
+    data: Annotated[
+        list[str],
+        Argument(help="Live footage (videos or a folder), folders named by class, or manifests."),
+    ],
+    output: options.Output,
+    model: options.Model = None,
+    reject_rate: Annotated[
+        float | None,
+        Option(help="The share of live faces that may be unfamiliar. By default 0.05."),
+    ] = None,
+    quantile: Annotated[
+        float | None, Option(help="Or: the share of unlabelled footage to call unfamiliar.")
+    ] = None,
+    min_confidence: Annotated[
+        float | None, Option(help="Or: a constant confidence threshold.")
+    ] = None,
+    apcer: Annotated[
+        float | None, Option(help="The share of attacks that may pass. Needs attacks in the data.")
+    ] = None,
+    adapt: Annotated[bool, Option("--adapt", help="Move the Gaussians towards the site.")] = False,
+    add_attack: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="Give this label a Gaussian. Can be repeated."),
+    ] = None,
+    report: options.Report = None,
+    frames_per_video: options.FramesPerVideo = 64,
+    locator: options.LocatorName = None,
+    json: options.Json = False,
+) -> None:
+    """Fit a copy of a model to a camera.
+
+    Example: edgefas calibrate footage/ -o door.edgefas --reject-rate 0.05
+    """
+    from edgefas.calibration import site
+
+    if report:
+        with needs_extra("report"):
+            from edgefas.calibration.report import write_report
+    result = site.calibrate(
+        data,
+        output,
+        model=model,
+        locator=locator,
+        frames_per_video=frames_per_video,
+        reject_rate=reject_rate,
+        quantile=quantile,
+        min_confidence=min_confidence,
+        apcer=apcer,
+        adapt=adapt,
+        add_attacks=add_attack or (),
+    )
+    for note in result.notes:
+        log.info("%s", note)
+    if result.shift is not None:
+        log.info(
+            "The site lies %.2f times as far from the Gaussians as the model's own data.",
+            result.shift,
+        )
+    log.info("Wrote %s.", output)
+    pairs = zip(result.before, result.after, strict=True)
+    rows = [
+        (when, outcome)
+        for pair in pairs
+        for when, outcome in zip(("before", "after"), pair, strict=True)
+    ]
+    if json:
+        held_back = [
+            {"bundle": when, "label": o.label, "faces": o.faces, **o.shares} for when, o in rows
+        ]
+        print_json(
+            {
+                "bundle": str(output),
+                "notes": result.notes,
+                "shift": result.shift,
+                "held_back": held_back,
+            }
+        )
+    else:
+        titles = (
+            "Held back",
+            "Bundle",
+            "Faces",
+            "Live",
+            "Spoof",
+            "Unfamiliar",
+            "Otherwise uncertain",
+        )
+        print_table(
+            titles,
+            [
+                (o.label, when, str(o.faces), *(f"{s:.1%}" for s in o.shares.values()))
+                for when, o in rows
+            ],
+        )
+    if report:
+        write_report(report, result)

@@ -1,0 +1,90 @@
+"""edgefas export"""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Argument, Option
+
+from edgefas import Detector, InputError
+from edgefas.bundle import Bundle
+
+from . import options
+from .output import print_json, print_table
+
+log = logging.getLogger(__name__)
+
+
+def export(
+    data: Annotated[
+        list[str] | None, Argument(help="Your pictures, videos or manifests. No labels are needed.")
+    ] = None,
+    output: Annotated[Path | None, Option("--output", "-o", help="The bundle to write.")] = None,
+    model: Annotated[
+        Path | None, Option(help="A bundle, or a .safetensors checkpoint. By default the starter.")
+    ] = None,
+    precision: Annotated[str, Option(help="Of the stored weights: int8 or fp32.")] = "int8",
+    onnx: Annotated[
+        Path | None, Option(metavar="DIR", help="Write plain ONNX here, in every form.")
+    ] = None,
+    engines: Annotated[
+        bool, Option("--engines", help="Build and check this GPU's engines now.")
+    ] = False,
+    locator: options.LocatorName = None,
+    json: options.Json = False,
+) -> None:
+    """Quantise a model on your own pictures, write plain ONNX, or build engines ahead of time.
+
+    Example: edgefas export footage/ -o door.edgefas --onnx onnx/
+    """
+    from edgefas.exporting import exporter
+
+    if bool(data) != bool(output) or not (output or onnx or engines):
+        raise InputError("Give pictures together with --output; or give --onnx or --engines.")
+    if data and output:
+        result = exporter.export(
+            data, output, model=model, precision=precision.lower(), locator=locator
+        )
+        bundle = result.bundle
+        log.info("Wrote %s.", output)
+        if json:
+            for parity in result.parity:
+                print_json(asdict(parity))
+        else:
+            rows = (
+                (
+                    p.form,
+                    str(p.faces),
+                    f"{p.same_verdict:.1%}",
+                    f"{p.probability_error:.4f}",
+                    f"{p.distance_error:.1%}",
+                    f"{p.rejected_change:+.1%}",
+                )
+                for p in result.parity
+            )
+            print_table(
+                (
+                    "Form",
+                    "Faces",
+                    "Same verdict",
+                    "Probability error",
+                    "Distance error",
+                    "Rejected",
+                ),
+                rows,
+            )
+    else:
+        bundle = Bundle.load(model)
+    for path in exporter.write_onnx(bundle, onnx) if onnx else ():
+        log.info("Wrote %s.", path)
+        if json:
+            print_json({"onnx": str(path)})
+    if engines:
+        detector = Detector(bundle, "tensorrt", locator=locator)
+        for height, width in ((1920, 1080), (2160, 3840)):  # 480p to 1080p are ready already
+            detector.predict(np.zeros((height, width), np.uint8))
+        log.info("The engines are ready, in %s.", detector.precision)
+        if json:
+            print_json({"engines": detector.precision, "device": detector.runner.device})
