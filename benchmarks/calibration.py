@@ -18,7 +18,7 @@ from edgefas.data.sources import load_samples
 
 
 def _calibrated(bundle: Bundle, measured: Measurements, goals: Goals) -> Bundle:
-    return fit_site(bundle, measured, number_tracks(measured, 1), goals)[0]
+    return fit_site(bundle, measured, number_tracks(measured), goals)[0]
 
 
 def cameras(starter: Bundle, frames: Sequence[Sample], goals: Goals) -> None:

@@ -1,12 +1,15 @@
 """Face anti-spoofing for the edge that says when it does not know."""
 
+import importlib
 import pkgutil
+from contextlib import nullcontext
+from typing import Any
 
 # Run from a checkout, this folder hides the installed one, which has the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 from edgefas.detector import Detector
-from edgefas.errors import BackendError, Error, InputError, ModelError
+from edgefas.errors import BackendError, Error, InputError, ModelError, needs_extra
 from edgefas.gaussians import Gaussians
 from edgefas.gpu.arrays import pinned_empty
 from edgefas.results import Face, Prediction, Reason, Verdict
@@ -25,3 +28,12 @@ __all__ = [
     "Verdict",
     "pinned_empty",
 ]
+# These need OpenCV or an extra, so they load when they are first used.
+_LAZY = {"Stream": "video.stream", "calibrate": "calibration.site", "export": "exporting.exporter"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'edgefas' has no attribute {name!r}")
+    with needs_extra("stream") if name == "Stream" else nullcontext():
+        return getattr(importlib.import_module(f"edgefas.{_LAZY[name]}"), name)

@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from edgefas import limits
-from edgefas.errors import ModelError
+from edgefas.errors import InputError, ModelError
 from edgefas.evidence import Correction
 from edgefas.files import StrPath, atomic_write
 from edgefas.gaussians import Gaussians
@@ -77,7 +77,7 @@ class Description(Schema):
         shapes = {
             "means": (views, count, width),
             "factors": (views, count, width, width),
-            "probes": (PROBES, width),
+            "probes": (PROBES, width + 1),
         }
         return shapes | {
             f"attacks{v}": (n, v, width + 1) for v, n in enumerate(self.known_attacks, 1)
@@ -91,8 +91,8 @@ class Bundle:
     gaussians: tuple[Gaussians, ...]
     """For each view."""
     card: str = field(repr=False)
-    probe_features: NDArray[np.float32] = field(repr=False)
-    """The float network's features on edgefas.probes, which an engine checks itself against."""
+    probe_outputs: NDArray[np.float32] = field(repr=False)
+    """The float network's features and logit on edgefas.probes, for an engine's self-check."""
     known_attacks: tuple[NDArray[np.float32], ...] = field(repr=False)
     """By the number of views, (N, views, D + 1): each view's features, then its logit."""
 
@@ -111,7 +111,7 @@ class Bundle:
             "network.onnx": self.network,
         }
         means, factors = zip(*((view.means, view.factors) for view in self.gaussians), strict=True)
-        arrays = means, factors, self.probe_features, *self.known_attacks
+        arrays = means, factors, self.probe_outputs, *self.known_attacks
         for name, array in zip(self.description.shapes(), arrays, strict=True):
             members[f"{name}.f32"] = np.array(array, _FLOAT).tobytes()
         with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -161,7 +161,7 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
             "Upgrade edgefas."
         )
     description = Description.model_validate(settings)
-    means, factors, probe_features, *attacks = (
+    means, factors, probe_outputs, *attacks = (
         np.frombuffer(_member(archive, f"{name}.f32", limits.MODEL_BYTES), _FLOAT).reshape(shape)
         for name, shape in description.shapes().items()
     )
@@ -170,6 +170,19 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
         _member(archive, "network.onnx", limits.MODEL_BYTES),
         tuple(map(Gaussians.from_factors, means, factors)),
         _member(archive, "card.md", _TEXT_BYTES).decode(),
-        probe_features,
+        probe_outputs,
         tuple(attacks),
     )
+
+
+def check_destination(output: Path, *sources: Path) -> None:
+    """Only another bundle may be written over, and never one that is being read."""
+    if not output.exists():
+        return
+    if any(source.exists() and output.samefile(source) for source in sources):
+        raise InputError(f"{output} is the model that is being read. Choose another output.")
+    try:
+        with zipfile.ZipFile(output) as archive:
+            archive.getinfo("bundle.json")
+    except (OSError, *_DAMAGE):
+        raise InputError(f"{output} exists and is not a bundle. Choose another output.") from None

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator, Sized
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,16 +94,20 @@ class Detector:
         self, frames: Iterable[object], *, color: Color = "bgr", stream: object = None
     ) -> list[Prediction]:
         """One Prediction for each frame. Sizes may differ."""
-        is_picture = isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.shape[2] <= 4
+        return [self._judge(e) for e in self.evidence_batch(frames, color=color, stream=stream)]
+
+    def evidence_batch(
+        self, frames: Iterable[object], *, color: Color = "bgr", stream: object = None
+    ) -> Iterator[list[Evidence]]:
+        shape = getattr(frames, "shape", ())
+        is_picture = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
         if is_picture or isinstance(frames, str | bytes) or not isinstance(frames, Iterable):
             raise InputError("predict_batch takes a list of frames. For one frame, use predict.")
         # A generator may refill one buffer, so its frames are judged as they are drawn.
         at_once = self.runner.batch if isinstance(frames, Sized) else 1
         ready = (self._frame(frame, color, stream) for frame in frames)
-        predictions: list[Prediction] = []
         while batch := list(itertools.islice(ready, at_once)):
-            predictions += (self._judge(self._largest_first(r)) for r in self.runner.read(batch))
-        return predictions
+            yield from map(self._largest_first, self.runner.read(batch))
 
     def evidence(
         self,

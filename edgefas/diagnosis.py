@@ -19,6 +19,7 @@ _EXTRAS = {
     "train": ("torch", "timm", "onnxscript"),
     "report": ("jinja2", "matplotlib", "scikit-learn"),
     "bench": ("matplotlib", "psutil", "scikit-image"),
+    "stream": ("av", "paho-mqtt", "prometheus-client", "urllib3"),
     "yunet": ("huggingface-hub",),
 }
 

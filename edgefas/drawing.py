@@ -1,21 +1,37 @@
 """Verdicts drawn on a picture."""
 
+from collections.abc import Iterable
+from typing import Protocol
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.results import Prediction, Verdict
+from edgefas.results import Verdict
 
 _BGR = {Verdict.LIVE: (70, 140, 0), Verdict.SPOOF: (40, 40, 210), Verdict.UNCERTAIN: (0, 115, 175)}
 
 
-def annotate(image: NDArray[np.uint8], prediction: Prediction) -> NDArray[np.uint8]:
+class Mark(Protocol):
+    """A Face, or a track's event."""
+
+    @property
+    def verdict(self) -> Verdict: ...
+    @property
+    def reason(self) -> str | None: ...
+    @property
+    def live_probability(self) -> float: ...
+    @property
+    def box(self) -> tuple[float, float, float, float]: ...
+
+
+def annotate(image: NDArray[np.uint8], marks: Iterable[Mark]) -> NDArray[np.uint8]:
     """A copy of a BGR picture. The verdict is written out, so colour is never needed to read it."""
     image = image.copy()
     height, width = image.shape[:2]
     scale = max(0.45, min(width, height) / 900)
     weight, font = max(1, round(scale * 1.6)), cv2.FONT_HERSHEY_SIMPLEX
-    for face in prediction:
+    for face in marks:
         x, y, w, h = map(round, face.box)
         colour = _BGR[face.verdict]
         cv2.rectangle(image, (x, y), (x + w, y + h), colour, weight + 1)

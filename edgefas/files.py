@@ -39,6 +39,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("EDGEFAS_CACHE") or platformdirs.user_cache_dir("edgefas"))
 
 
-def require_other_file(output: Path, source: Path) -> None:
-    if output.exists() and source.exists() and output.samefile(source):
-        raise InputError(f"{output} is the model that is being read. Choose another output.")
+def check_suffix(output: Path | None, suffix: str) -> None:
+    """A slip on the command line must not write a report over a model or a manifest."""
+    if output and output.suffix.lower() != suffix:
+        raise InputError(f"{output} must end in {suffix}. Rename it.")

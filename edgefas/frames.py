@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from edgefas import _cpu
 from edgefas.errors import InputError
 from edgefas.gpu.arrays import DeviceView, is_on_device, view_of
 from edgefas.images import check_size, read_pixels
@@ -17,12 +18,15 @@ Color = Literal["bgr", "rgb", "nv12"]
 
 
 class Format(IntEnum):
-    """As in csrc/resample/resample.h."""
+    """As csrc/bindings/arguments.h reads it. Plain NV12 is BT.601 with limited range."""
 
     BGR = 0
     RGB = 1
     GREY = 2
     NV12 = 3
+    NV12_BT709 = 4
+    NV12_FULL = 5
+    NV12_BT709_FULL = 6
 
 
 _FORMATS = {"bgr": Format.BGR, "rgb": Format.RGB, "nv12": Format.NV12}
@@ -39,23 +43,17 @@ class Frame:
     def size(self) -> tuple[int, int]:
         """Width and height."""
         rows, width = self.pixels.shape[:2]
-        return width, rows * 2 // 3 if self.format == Format.NV12 else rows
+        return width, rows * 2 // 3 if self.format >= Format.NV12 else rows
 
     def on_host(self) -> NDArray[np.uint8]:
         return self.pixels.to_host() if isinstance(self.pixels, DeviceView) else self.pixels
 
     def to_bgr(self) -> NDArray[np.uint8]:
         """As OpenCV's functions want it."""
-        import cv2  # inference has no need of it
-
+        pixels, size = self.on_host(), self.size
         if self.format == Format.BGR:
-            return np.ascontiguousarray(self.on_host()[..., :3])
-        codes = {
-            Format.RGB: cv2.COLOR_RGB2BGR,
-            Format.GREY: cv2.COLOR_GRAY2BGR,
-            Format.NV12: cv2.COLOR_YUV2BGR_NV12,
-        }
-        return np.asarray(cv2.cvtColor(self.on_host(), codes[self.format]))
+            return np.ascontiguousarray(pixels[..., :3])
+        return _cpu.draw_levels(pixels, self.format, [(0, *size)], *size)[0]
 
 
 def _format_of(shape: tuple[int, ...], declared: Format) -> Format:
@@ -84,6 +82,11 @@ def _to_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     if array.dtype == np.uint8:
         return array
     if array.dtype.kind == "u" and array.itemsize == 2:
+        if 0 < array.max() < 4096:
+            raise InputError(
+                "The uint16 frame's values are all below 4096, so its bit depth is unclear. "
+                "Scale it to uint8."
+            )
         return (array >> 8).astype(np.uint8)
     if array.dtype.kind not in "fiu":
         raise InputError(f"A frame holds uint8, uint16 or floats, not {array.dtype}. Convert it.")

@@ -12,7 +12,7 @@ def probe_views(size: int) -> NDArray[np.uint8]:
     """(PROBES, size, size, 3). Like photographs they are strongest in their coarse structure, so
     they stay within the ranges that INT8 was calibrated for."""
     total = np.full((PROBES, size, size, 3), (100, 115, 140))
-    for cells, strength in ((2, 48), (5, 40), (11, 24), (29, 12), (64, 6)):
+    for cells, strength in ((2, 96), (5, 80), (11, 48), (29, 24), (64, 12)):
         noise = hashlib.shake_128(bytes([cells])).digest(PROBES * (cells + 1) ** 2 * 3)
         grid = (
             np.frombuffer(noise, np.uint8).reshape(PROBES, cells + 1, cells + 1, 3).astype(int)
@@ -29,7 +29,17 @@ def probe_views(size: int) -> NDArray[np.uint8]:
     return total.clip(0, 255).astype(np.uint8)
 
 
-def relative_error(features: NDArray[np.float32], reference: NDArray[np.float32]) -> float:
-    """Of the worst row."""
-    errors = np.linalg.norm(features.astype(float) - reference, axis=1)
-    return float((errors / np.linalg.norm(reference, axis=1).clip(1e-12)).max())
+def probe_outputs(features: NDArray[np.float32], head: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.hstack([features, head[:, :1]])
+
+
+def probe_error(outputs: NDArray[np.float32], reference: NDArray[np.float32]) -> float:
+    """For rows of the probes over and over. An engine that ignores its input scores 1 or more,
+    and so does one whose logits are 3 off."""
+    errors = outputs.astype(float) - reference[np.arange(len(outputs)) % PROBES]
+    spread = reference[:, :-1].var(0).mean().clip(1e-12)
+    return float(
+        np.max(
+            [np.sqrt(np.square(errors[:, :-1]).mean() / spread), np.abs(errors[:, -1]).max() / 3]
+        )
+    )

@@ -23,7 +23,7 @@ def small(tmp_path_factory):
         b"network",
         (gaussians, gaussians),
         "card é",
-        np.ones((4, 2)),
+        np.ones((4, 3)),
         (np.ones(3), np.ones(0)),
     ).save(path)
     return path

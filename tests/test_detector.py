@@ -111,8 +111,9 @@ def test_batches_and_threads_give_the_serial_results(detector, scenes):
     assert detector.predict_batch(frames) == detector.predict_batch(iter(frames)) == serial
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(detector.predict, frames * 3)) == serial * 3
-    with pytest.raises(edgefas.InputError, match="list of frames"):
-        detector.predict_batch(frames[0])
+    for one in (frames[0], frames[0].transpose(2, 0, 1), "photo.jpg"):
+        with pytest.raises(edgefas.InputError, match="list of frames"):
+            detector.predict_batch(one)
 
 
 def test_tta_is_the_mean_of_a_picture_and_its_mirror_image(detector, portrait):

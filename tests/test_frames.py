@@ -51,6 +51,7 @@ def test_ordinary_views_are_not_copied(view):
         (BGR / 128 - 1, "bgr", "normalising"),
         (BGR / 250, "bgr", "normalising"),
         (BGR * np.nan, "bgr", "nan"),
+        (BGR.astype(np.uint16), "bgr", "bit depth"),
         (BGR, "hsv", "color is"),
         (BGR, "nv12", "NV12"),
         (np.broadcast_to(np.uint8(0), (20_000, 20_000, 3)), "bgr", "limit"),

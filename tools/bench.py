@@ -11,6 +11,7 @@ from typer import Option
 
 from edgefas import Detector, InputError
 from edgefas.errors import needs_extra
+from edgefas.files import check_suffix
 from edgefas.progress import track
 
 from . import options
@@ -60,6 +61,7 @@ def bench(
         from edgefas.bench.plot import save_plot
         from edgefas.bench.scenes import SIZES, Scenes
 
+    check_suffix(plot, ".png")
     sizes = [name.lower() for name in size or SIZES]
     for unknown in set(sizes) - set(SIZES):
         raise InputError(f"--size is one of {', '.join(SIZES)}, not {unknown!r}.")

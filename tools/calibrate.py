@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from edgefas.errors import needs_extra
+from edgefas.errors import InputError, needs_extra
+from edgefas.files import check_suffix
 
 from . import options
 from .output import print_json, print_table
@@ -49,6 +50,9 @@ def calibrate(
     """
     from edgefas.calibration import site
 
+    check_suffix(report, ".html")
+    if report == output:
+        raise InputError("The report would overwrite the bundle. Choose another name.")
     if report:
         with needs_extra("report"):
             from edgefas.calibration.report import write_report

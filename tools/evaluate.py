@@ -9,6 +9,7 @@ from edgefas import Detector, InputError
 from edgefas.data.samples import split_named
 from edgefas.errors import needs_extra
 from edgefas.evaluation.confidence import Confidence
+from edgefas.files import check_suffix
 from edgefas.policy import MIN_FACE_SIZE
 
 from . import options
@@ -72,6 +73,7 @@ def evaluate(
         from edgefas.evaluation.report import write_report
         from edgefas.evaluation.trials import run_trials
 
+    check_suffix(report, ".html")
     if show_faces and not report:
         raise InputError("--show-faces puts faces in the report. Add --report FILE.")
     samples = select(load_samples(data, frames_per_video), sources or (), exclude or ())

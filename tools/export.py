@@ -83,7 +83,11 @@ def export(
             print_json({"onnx": str(path)})
     if engines:
         detector = Detector(bundle, "tensorrt", locator=locator)
-        for height, width in ((1920, 1080), (2160, 3840)):  # 480p to 1080p are ready already
+        for height, width in (
+            (1920, 1080),
+            (1440, 2560),
+            (2160, 3840),
+        ):  # 480p to 1080p are ready already
             detector.predict(np.zeros((height, width), np.uint8))
         log.info("The engines are ready, in %s.", detector.precision)
         if json:

@@ -24,6 +24,9 @@ def train_locator(
         list[str] | None, Option(help="Anti-spoofing data whose training frames are added.")
     ] = None,
     steps: Annotated[int, Option(min=1, help="Of 16 pictures each.")] = 24_000,
+    start_from: Annotated[
+        Path | None, Option(help="An earlier run's .safetensors checkpoint.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Train a face locator and write it in INT8. Run it again to resume.
@@ -36,7 +39,9 @@ def train_locator(
         from edgefas.training.loop import is_leader, process_group
 
     with process_group():
-        trainer.train_locator(scenes, load_samples(frames or []), teacher, output, steps)
+        trainer.train_locator(
+            scenes, load_samples(frames or []), teacher, output, steps, start_from
+        )
     if is_leader():
         log.info("Wrote %s.", output)
         if json:

@@ -26,11 +26,12 @@ inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
-// From (H, W, C) bytes; NV12 is (H * 3 / 2, W, 1).
+// From (H, W, C) bytes; NV12 is (H * 3 / 2, W, 1). The number is an edgefas.frames.Format.
 inline Frame to_frame(const void* data, const py::ssize_t* shape, const py::ssize_t* strides,
                       int format_number) {
-  require(format_number >= 0 && format_number <= 3, "unknown pixel format");
-  const auto format = static_cast<Format>(format_number);
+  require(format_number >= 0 && format_number <= 6, "unknown pixel format");
+  const auto format = static_cast<Format>(std::min(format_number, 3));
+  const int variant = std::max(format_number - 3, 0);
   const bool planar = format == Format::kNv12;
   const int channels = planar || format == Format::kGrey ? 1 : 3;
   require(shape[0] > 0 && shape[1] > 0 && std::max(shape[0], shape[1]) < 1 << 20, "bad size");
@@ -40,7 +41,8 @@ inline Frame to_frame(const void* data, const py::ssize_t* shape, const py::ssiz
   const auto height = static_cast<int32_t>(planar ? shape[0] / 3 * 2 : shape[0]);
   return {{static_cast<const uint8_t*>(data), strides[0], static_cast<int32_t>(shape[1]), height,
            static_cast<int32_t>(strides[1]), channels},
-          format};
+          format,
+          Yuv::of(variant & 1, variant & 2)};
 }
 
 inline Job to_job(const Frame& frame, const Levels& levels) {

@@ -2,6 +2,8 @@
 // Releasing ignores errors: at exit, or after a fork, the runtime is already gone.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <cstdint>
 
@@ -9,20 +11,28 @@
 
 namespace edgefas {
 
-// Selects our GPU, and afterwards the one that the program had selected.
+// Makes our context current, and afterwards the one that the program had: another GPU's, or
+// pycuda's own. The runtime cannot name a context, so the driver is asked.
 class DeviceScope {
  public:
   DeviceScope() {
-    check(cudaGetDevice(&previous_));
-    if (previous_ != 0) check(cudaSetDevice(0));
+    static const auto get = driver<int (*)(void**)>("cuCtxGetCurrent");
+    if (!get || get(&previous_) != 0) previous_ = nullptr;
+    check(cudaSetDevice(0));
   }
   DeviceScope(const DeviceScope&) = delete;
   ~DeviceScope() {
-    if (previous_ != 0) cudaSetDevice(previous_);
+    static const auto set = driver<int (*)(void*)>("cuCtxSetCurrent");
+    if (set && previous_) set(previous_);
   }
 
  private:
-  int previous_ = 0;
+  template <class Function>
+  static Function driver(const char* name) {
+    static void* const library = dlopen("libcuda.so.1", RTLD_LAZY);
+    return reinterpret_cast<Function>(library ? dlsym(library, name) : nullptr);
+  }
+  void* previous_ = nullptr;
 };
 
 template <class Handle, cudaError_t (*Release)(Handle)>

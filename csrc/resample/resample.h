@@ -14,9 +14,27 @@ struct Plane {
   int32_t width, height, pixel_stride, channels;
 };
 
+// How NV12 turns into colours, in 16-bit fixed point.
+struct Yuv {
+  int32_t black, gain, blue_u, green_u, green_v, red_v;
+
+  static Yuv of(bool bt709, bool full_range) {
+    const double red = bt709 ? 0.2126 : 0.299, blue = bt709 ? 0.0722 : 0.114;
+    const double green = 1 - red - blue, chroma = full_range ? 2 : 2 * 255.0 / 224;
+    const auto fixed = [](double value) { return static_cast<int32_t>(value * 65536 + 0.5); };
+    return {full_range ? 0 : 16,
+            fixed(full_range ? 1 : 255.0 / 219),
+            fixed(chroma * (1 - blue)),
+            fixed(chroma * (1 - blue) * blue / green),
+            fixed(chroma * (1 - red) * red / green),
+            fixed(chroma * (1 - red))};
+  }
+};
+
 struct Frame {
   Plane plane;  // for NV12 the luma; its chroma rows follow
   Format format;
+  Yuv yuv;
 
   EDGEFAS_SHARED Plane chroma() const {
     const uint8_t* data = plane.data + plane.height * plane.row_stride;
@@ -75,23 +93,22 @@ EDGEFAS_SHARED Pixel gather(uint64_t weighted) {
          static_cast<Pixel>(channels >> 32) << 16;
 }
 
-// BT.601 with limited range, as cameras' decoders and OpenCV have it.
-EDGEFAS_SHARED Pixel yuv_to_bgr(Pixel luma, Pixel chroma) {
-  const int y = clamp(static_cast<int>(luma & 255) - 16, 0, 255) * 76284 + 32768;
+EDGEFAS_SHARED Pixel yuv_to_bgr(const Yuv& yuv, Pixel luma, Pixel chroma) {
+  const int y = clamp(static_cast<int>(luma & 255) - yuv.black, 0, 255) * yuv.gain + 32768;
   const int u = static_cast<int>(chroma & 255) - 128, v = static_cast<int>(chroma >> 8 & 255) - 128;
-  return clamp((y + 132252 * u) >> 16, 0, 255) |
-         clamp((y - 25625 * u - 53281 * v) >> 16, 0, 255) << 8 |
-         clamp((y + 104595 * v) >> 16, 0, 255) << 16;
+  return clamp((y + yuv.blue_u * u) >> 16, 0, 255) |
+         clamp((y - yuv.green_u * u - yuv.green_v * v) >> 16, 0, 255) << 8 |
+         clamp((y + yuv.red_v * v) >> 16, 0, 255) << 16;
 }
 
-EDGEFAS_SHARED Pixel to_bgr(Format format, Pixel pixel, Pixel chroma) {
+EDGEFAS_SHARED Pixel to_bgr(Format format, const Yuv& yuv, Pixel pixel, Pixel chroma) {
   switch (format) {
     case Format::kRgb:
       return (pixel & 255) << 16 | (pixel & 0xff00) | (pixel >> 16 & 255);
     case Format::kGrey:
       return (pixel & 255) * 0x010101;
     case Format::kNv12:
-      return yuv_to_bgr(pixel, chroma);
+      return yuv_to_bgr(yuv, pixel, chroma);
     default:
       return pixel;
   }
@@ -122,7 +139,7 @@ EDGEFAS_SHARED Pixel sample(const Plane& plane, const Window& window, int u, int
 EDGEFAS_SHARED Pixel sample_bgr(const Frame& frame, const Window& window, int u, int v) {
   const bool planar = frame.format == Format::kNv12;
   const Pixel chroma = planar ? sample(frame.chroma(), window.halved(), u, v) : 0;
-  return to_bgr(frame.format, sample(frame.plane, window, u, v), chroma);
+  return to_bgr(frame.format, frame.yuv, sample(frame.plane, window, u, v), chroma);
 }
 
 // Writes width x height BGR pixels, each equal to sample_bgr().

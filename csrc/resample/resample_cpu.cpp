@@ -128,12 +128,13 @@ template <Format F>
 EDGEFAS_SHARED void resample_upright(const Frame& frame, const Window& window, int width,
                                      int height, uint8_t* __restrict out, int64_t out_row_stride) {
   RowSampler plane(frame.plane, window, width);
+  const Yuv yuv = frame.yuv;
   std::optional<RowSampler> chroma;
   if (F == Format::kNv12) chroma.emplace(frame.chroma(), window.halved(), width);
   for (int v = 0; v < height; ++v, out += out_row_stride) {
     const Pixel* pixels = plane.row(v);
     const Pixel* colours = F == Format::kNv12 ? chroma->row(v) : pixels;
-    for (int u = 0; u < width; ++u) store(to_bgr(F, pixels[u], colours[u]), out + 3 * u);
+    for (int u = 0; u < width; ++u) store(to_bgr(F, yuv, pixels[u], colours[u]), out + 3 * u);
   }
 }
 

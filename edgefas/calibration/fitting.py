@@ -168,12 +168,14 @@ def fit_site(
 
     for views, name in enumerate(CASES[: original.description.views.count], 1):
         case, before = _Case(bundle, measured, tracks, views), len(passing_logits(original, views))
-        if views > 1 and len(case.live) < 2 * _FEWEST and not goals.min_confidence:
-            notes.append(f"{name}: too few such faces in the data, so these thresholds stay.")
-        else:
+        # Crops fit only the first case, and that is no reason to refuse them.
+        live, attacks = (views == 1 or n >= _FEWEST for n in (case.live.sum(), (~case.live).sum()))
+        if live or goals.min_confidence:
             case.set_confidence(goals)
-            if goals.apcer:
-                case.set_decision(goals.apcer, before)
+        if goals.apcer and live and attacks:
+            case.set_decision(goals.apcer, before)
+        if not live or (goals.apcer and not attacks):
+            case.notes.append(f"{name}: too few such faces in the data to set every threshold.")
         bundle = case.bundle
         notes += case.notes
         if (after := len(passing_logits(bundle, views))) > before:

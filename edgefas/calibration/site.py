@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from edgefas.backends.cpu import CpuLocator
 from edgefas.backends.session import Session
-from edgefas.bundle import STARTER, Bundle
+from edgefas.bundle import STARTER, Bundle, check_destination
 from edgefas.calibration.fitting import Goals, fit_site
 from edgefas.calibration.measurements import Measurements
 from edgefas.calibration.tracks import number_tracks, set_aside
@@ -20,7 +20,7 @@ from edgefas.data.faces import cut_faces
 from edgefas.data.samples import Sample
 from edgefas.data.sources import load_samples
 from edgefas.errors import InputError
-from edgefas.files import StrPath, require_other_file
+from edgefas.files import StrPath
 from edgefas.locator import Locator
 from edgefas.networks import Network
 from edgefas.policy import MIN_FACE_SIZE
@@ -108,18 +108,20 @@ def calibrate(
     has_rule = wanted.reject_rate or wanted.quantile or wanted.min_confidence
     if not has_rule and (wanted.adapt or not (wanted.apcer or wanted.add_attacks)):
         wanted = wanted.model_copy(update={"reject_rate": DEFAULT_REJECT_RATE})
-    require_other_file(Path(output), Path(model or STARTER))
+    check_destination(Path(output), Path(model or STARTER))
     original = Bundle.load(model)
 
     sources = [data] if isinstance(data, str | os.PathLike) else data
-    samples = load_samples(sources, frames_per_video, "any" if wanted.quantile else "live")
+    samples = load_samples(
+        sources, frames_per_video, "any" if wanted.quantile else "live", wanted.add_attacks
+    )
     samples = [sample for sample in samples if sample.split != "test"]
     if len(samples) > _MOST_FRAMES:
         raise InputError(
             f"{len(samples):,} frames are past the limit of {_MOST_FRAMES:,}. Give fewer."
         )
     measured = measure(original, samples, locator)
-    tracks = number_tracks(measured, frames_per_video)
+    tracks = number_tracks(measured)
     held = set_aside(measured.labels, tracks, _HELD_BACK)
 
     bundle, notes = fit_site(original, measured[~held], tracks[~held], wanted)

@@ -47,11 +47,11 @@ def readable(samples: Sequence[Sample], task: str) -> Iterator[tuple[Sample, NDA
 
 
 def labelled_face(sample: Sample, found: NDArray[np.float32]) -> int | None:
-    """Which of the found faces, largest first, the label speaks of."""
+    """Which of the found faces the label speaks of: the one at its box, or else the largest."""
     if not len(found):
         return None
     if sample.box is None:
-        return 0
+        return int((found[:, 2] * found[:, 3]).argmax())
     overlap = overlaps(np.array([sample.box]), found[:, BOX])[0]
     return int(overlap.argmax()) if overlap.max() >= 0.3 else None
 

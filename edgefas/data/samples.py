@@ -16,6 +16,7 @@ _LABELS = {
     **dict.fromkeys(("live", "real", "genuine", "bonafide", "bona fide", "bona_fide"), LIVE),
     **dict.fromkeys(("spoof", "fake", "attack", "imposter", "impostor"), UNKNOWN_ATTACK),
 }
+ATTACK_WORDS = ("print", "replay", "mask", *(w for w in _LABELS if _LABELS[w] != LIVE))
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "devel", "development"), "val"),

@@ -1,5 +1,6 @@
 """From what a user names on the command line to samples."""
 
+import logging
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -10,15 +11,24 @@ from edgefas.data.folders import read_folders
 from edgefas.data.layouts import LAYOUTS, read_layout
 from edgefas.data.manifest import read_manifest
 from edgefas.data.media import VIDEO_SUFFIXES
-from edgefas.data.samples import LIVE, Sample, check_subjects
+from edgefas.data.samples import ATTACK_WORDS, LIVE, Sample, check_subjects, label_named
 from edgefas.errors import InputError
 from edgefas.files import StrPath
 from edgefas.images import IMAGE_SUFFIXES, find_files
 
+log = logging.getLogger(__name__)
 Loose = Literal["no", "live", "any"]
 
 
-def _read(source: str, loose: Loose) -> list[Sample]:
+def _loose_label(name: str, attacks: Collection[str]) -> str:
+    """Footage whose own name says that it is an attack must never be taken as live."""
+    kinds = (kind for kind in (*map(label_named, attacks), *ATTACK_WORDS) if kind in name)
+    label = label_named(next(kinds, LIVE))
+    log.info("Taking the footage in %r as %s.", name, label)
+    return label
+
+
+def _read(source: str, loose: Loose, attacks: Collection[str]) -> list[Sample]:
     path, suffixes = Path(source), IMAGE_SUFFIXES | VIDEO_SUFFIXES
     layout, equals, folder = source.partition("=")
     if equals and not path.exists():
@@ -31,21 +41,27 @@ def _read(source: str, loose: Loose) -> list[Sample]:
     files = list(find_files(path, suffixes)) if path.is_dir() else [path]
     is_loose = all(path in (file, file.parent) for file in files)
     if files and (loose == "any" or (loose == "live" and is_loose)):
-        return [Sample(file, LIVE, str(file), path.stem.casefold()) for file in files]
+        name = path.resolve().stem.casefold()
+        label = _loose_label(name, attacks) if loose == "live" else LIVE
+        return [Sample(file, label, str(file), name) for file in files]
     return read_folders(path, files if path.is_dir() else [])
 
 
 def load_samples(
-    sources: Sequence[StrPath], frames_per_video: int = 8, loose: Loose = "no"
+    sources: Sequence[StrPath],
+    frames_per_video: int = 8,
+    loose: Loose = "no",
+    attacks: Collection[str] = (),
 ) -> list[Sample]:
     """Each source is a CSV manifest, a folder of classes, or `layout=folder`.
 
-    With `loose`, a single file or a folder with none below it is taken as "live" footage; and
-    where labels do not matter, "any" folder is.
+    With `loose`, a single file or a folder with none below it is taken as "live" footage, unless
+    its name holds a word for an attack or one of `attacks`. Where labels do not matter, "any"
+    folder is taken.
     """
     samples: list[Sample] = []
     for source in sources:
-        for sample in _read(os.fspath(source), loose):
+        for sample in _read(os.fspath(source), loose, attacks):
             if sample.path.suffix.lower() in VIDEO_SUFFIXES:
                 positions = ((i + 0.5) / frames_per_video for i in range(frames_per_video))
                 samples += (replace(sample, position=position) for position in positions)

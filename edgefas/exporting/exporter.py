@@ -9,14 +9,14 @@ import numpy as np
 import onnx
 
 from edgefas.backends.cpu import CpuLocator
-from edgefas.bundle import STARTER, Bundle
+from edgefas.bundle import STARTER, Bundle, check_destination
 from edgefas.data.faces import cut_faces
 from edgefas.data.samples import spread_over
 from edgefas.data.sources import load_samples
 from edgefas.errors import InputError, needs_extra
 from edgefas.evidence import Correction
 from edgefas.exporting.parity import FORMS, MOST_FACES, Comparison, Parity
-from edgefas.files import StrPath, atomic_write, require_other_file
+from edgefas.files import StrPath, atomic_write
 from edgefas.graphs.derive import derive
 from edgefas.graphs.quantise import quantise
 from edgefas.graphs.standalone import standalone
@@ -33,9 +33,13 @@ class Export:
     parity: list[Parity]
 
 
+def _is_checkpoint(model: Path) -> bool:
+    return model.suffix == ".safetensors"
+
+
 def _float_source(model: Path) -> tuple[Bundle, onnx.ModelProto]:
     """A checkpoint's Gaussians and thresholds are in the bundle that was written beside it."""
-    if model.suffix != ".safetensors":
+    if not _is_checkpoint(model):
         bundle = Bundle.load(model)
         return bundle, derive(bundle.network, "fp32")
     with needs_extra("train"):
@@ -63,8 +67,7 @@ def export(
             f"A bundle stores int8 or fp32, not {precision!r}. FP16 derives from either."
         )
     path = Path(model or STARTER)
-    for read in (path, path.with_suffix("") if path.suffix == ".safetensors" else path):
-        require_other_file(Path(output), read)
+    check_destination(Path(output), path.with_suffix("") if _is_checkpoint(path) else path)
     source, float_model = _float_source(path)
     views = source.description.views
 
@@ -87,7 +90,9 @@ def export(
     draft = replace(source, network=graph).changed(
         precision=precision, corrections={precision: Correction.none(views.count)}
     )
-    comparison = Comparison(reference, draft, cuts)
+    # A bundle's FP32 form is itself a step from the checkpoint that its thresholds belong to.
+    base = None if _is_checkpoint(path) else source.description.corrections.get("fp32")
+    comparison = Comparison(reference, draft, cuts, base)
     bundle = comparison.corrected()
     parity = comparison.gate(bundle)
     bundle.save(output)

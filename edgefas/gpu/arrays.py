@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from edgefas.errors import InputError
-from edgefas.gpu.runtime import cuda
+from edgefas.gpu.runtime import capturing, cuda
 
 DEFAULT_STREAM = 1
 _DLPACK_ON_DEVICE = (2, 13)  # CUDA, and CUDA's managed memory
+_PROTOCOL_ERRORS = AttributeError, BufferError, RuntimeError, TypeError, ValueError
 _DLPACK_KINDS = {0: "i", 1: "u", 2: "f"}
 
 
@@ -88,15 +89,18 @@ def pinned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray
 
 
 def is_on_device(array: Any) -> bool:
-    if hasattr(array, "__dlpack_device__"):
-        return array.__dlpack_device__()[0] in _DLPACK_ON_DEVICE
-    return hasattr(array, "__cuda_array_interface__")
+    try:
+        if hasattr(array, "__dlpack_device__"):
+            return array.__dlpack_device__()[0] in _DLPACK_ON_DEVICE
+        return hasattr(array, "__cuda_array_interface__")
+    except _PROTOCOL_ERRORS as error:
+        raise InputError(f"The array cannot be shared: {error}") from error
 
 
 def _from_dlpack(array: Any, stream: int) -> DeviceView:
     try:
         capsule = array.__dlpack__(stream=stream)
-    except (BufferError, RuntimeError) as error:
+    except _PROTOCOL_ERRORS as error:
         raise InputError(f"The array cannot be shared: {error}") from error
     # The capsule stays unclaimed, so dropping it hands the memory back.
     address, shape, steps, kind, bits = cuda().read_dlpack(capsule)
@@ -114,7 +118,8 @@ def _from_interface(array: Any, reader: int, writer: int | None) -> DeviceView:
     if described.get("stream"):
         cuda().order_streams(described["stream"], reader)
     elif writer is None and not isinstance(array, DeviceView):
-        cuda().synchronize_device()  # pycuda names no stream even while one is still writing
+        with capturing:  # pycuda names no stream even while one is still writing
+            cuda().synchronize_device()
     return DeviceView(int(described["data"][0]), shape, strides, dtype, reader, array)
 
 

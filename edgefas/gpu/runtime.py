@@ -2,11 +2,14 @@
 
 import importlib
 import os
+import threading
 from typing import Any
 
 from edgefas.errors import BackendError, InputError
 
 _started_in: int | None = None
+capturing = threading.Lock()
+"""Held while a graph is captured, when no thread may wait for the whole device."""
 
 
 def extension() -> Any:

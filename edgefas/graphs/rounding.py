@@ -63,7 +63,7 @@ def _patches(
     windows = sliding_window_view(padded, kernel, (2, 3))[:, :, ::down, ::across].transpose(
         0, 2, 3, 1, 4, 5
     )  # type: ignore[call-overload]
-    places = np.prod(windows.shape[:3])
+    places = int(np.prod(windows.shape[:3]))
     chosen = rng.choice(places, min(count, places), replace=False)
     return windows[np.unravel_index(chosen, windows.shape[:3])].reshape(len(chosen), -1)
 

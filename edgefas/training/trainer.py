@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from edgefas.backends.cpu import CpuLocator
-from edgefas.bundle import Bundle
+from edgefas.bundle import Bundle, check_destination
 from edgefas.data.faces import Located, cut_faces, require_both_classes
 from edgefas.data.samples import Sample, with_splits
 from edgefas.errors import InputError
@@ -71,6 +71,7 @@ def train(
     The test split is never opened, and `extra` is never held out. Under torchrun, all processes
     but the first return None.
     """
+    check_destination(output)
     usable = [sample for sample in with_splits(samples) if sample.split in ("train", "val")]
     locate = CpuLocator(locator, MIN_FACE_SIZE)
     faces = [cut.face for cut in cut_faces([*usable, *extra], recipe.views, locate)]

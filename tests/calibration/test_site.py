@@ -1,3 +1,5 @@
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -90,7 +92,7 @@ def test_a_result_that_lets_more_known_attacks_in_is_refused(site):
     with pytest.raises(
         ModelError, match=r"Refused: \d+ of the model's known attacks .* where 0 are"
     ):
-        fit_site(bundle, measured, number_tracks(measured, 1), Goals(min_confidence=-1e6))
+        fit_site(bundle, measured, number_tracks(measured), Goals(min_confidence=-1e6))
 
 
 @pytest.mark.parametrize(
@@ -104,10 +106,10 @@ def test_a_result_that_lets_more_known_attacks_in_is_refused(site):
     ],
 )
 def test_bad_requests_leave_the_old_output_whole(site, tmp_path, folder, goals, message):
-    (tmp_path / "out").write_bytes(b"old")
+    shutil.copy(STARTER, tmp_path / "out")
     with pytest.raises(InputError, match=message):
         calibrate(site / folder, tmp_path / "out", **goals)
-    assert (tmp_path / "out").read_bytes() == b"old"
+    assert (tmp_path / "out").read_bytes() == STARTER.read_bytes()
 
 
 def test_one_class_where_two_are_needed(site, tmp_path):
@@ -122,3 +124,30 @@ def test_the_input_bundle_is_never_the_output(site, tmp_path):
     (tmp_path / "link").symlink_to(STARTER)
     with pytest.raises(InputError, match="another output"):
         calibrate(site, tmp_path / "link")
+
+
+def test_no_file_but_a_bundle_is_written_over(cli, site, tmp_path):
+    (tmp_path / "clip.avi").write_bytes(b"video")
+    for arguments in (
+        ["-o", tmp_path / "clip.avi"],
+        ["-o", tmp_path],
+        ["-o", tmp_path / "m", "--report", tmp_path / "clip.avi"],
+    ):
+        assert cli("calibrate", site, *arguments).status == 2
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"video"]
+
+
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [("monday", "live"), ("Spoofs", "spoof"), ("phone-replay", "replay"), ("latex", "latex")],
+)
+def test_loose_footage_is_live_unless_its_name_says_otherwise(tmp_path, name, label):
+    (tmp_path / name).mkdir()
+    (tmp_path / name / "1.jpg").touch()
+    assert load_samples([tmp_path / name], loose="live", attacks=["Latex"])[0].label == label
+
+
+def test_stills_with_no_subject_are_one_track(site, tmp_path):
+    for path in list((site / "live").rglob("*.jpg"))[:6]:
+        shutil.copy(path, tmp_path / f"{path.parent.name}.jpg")
+    assert set(number_tracks(measure(Bundle.load(), load_samples([tmp_path], loose="any")))) == {0}

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgefas import InputError
-from edgefas.data.faces import readable
+from edgefas.data.faces import labelled_face, readable
 from edgefas.data.layouts import LAYOUTS
 from edgefas.data.media import read_sample
 from edgefas.data.samples import Sample, check_subjects, with_splits
@@ -196,3 +196,9 @@ def test_selecting():
     assert select(samples, ["A"], ["mask"]) == samples[:1]
     with pytest.raises(InputError, match="sources are: a, b"):
         select(samples, [], ["c"])
+
+
+def test_a_label_with_no_box_is_the_largest_faces():
+    found = np.float32([[0, 0, 50, 50], [99, 0, 90, 90]])
+    assert labelled_face(Sample("a", "live", "a"), found) == 1
+    assert labelled_face(Sample("a", "live", "a", box=(2, 2, 50, 50)), found) == 0

@@ -12,7 +12,7 @@ from edgefas.bundle import Bundle
 from edgefas.exporting import exporter
 from edgefas.frames import as_frame
 from edgefas.graphs.standalone import INPUTS, standalone
-from edgefas.probes import probe_views
+from edgefas.probes import probe_error, probe_views
 
 BOXES = [(180, 62, 90, 112), (170, 60, 100, 120), (300, 300, 99, 99)]
 
@@ -86,3 +86,18 @@ def test_engines_ahead_of_time(gpu, cli):
 
 def test_the_probes_never_change():
     assert [int(probe_views(size).sum()) for size in (32, 128)] == [1354826, 21723194]
+
+
+def test_the_self_check_catches_engines_that_are_plainly_wrong():
+    bundle = Bundle.load()
+    reference = bundle.probe_outputs
+    loosest = max(c.probe_tolerance for c in bundle.description.corrections.values())
+    other_logits = reference + np.eye(reference.shape[1])[-1] * 3
+    for wrong in (
+        reference * 0 + reference.mean(0),
+        reference * 0.5,
+        reference[::-1],
+        other_logits,
+        reference * np.nan,
+    ):
+        assert not probe_error(wrong, reference) <= loosest

@@ -21,6 +21,7 @@ from edgefas.gpu.arrays import DeviceView
 from edgefas.gpu.runtime import cuda
 from edgefas.locator import Canvas, plan_canvas
 from edgefas.networks import Form
+from edgefas.probes import probe_error
 from edgefas.views import Views
 
 log = logging.getLogger(__name__)
@@ -63,8 +64,9 @@ class TensorRtBackend(Backend):
         self._setup = setup
         self._lock = threading.Lock()
         self._bench = Workbench()
-        self.stream = self._bench.stream
         self._uploads = Uploads()
+        # Not the stages' stream: another thread may be capturing that while a frame is handed in.
+        self.stream = self._uploads.stream
         self._locate_stages = lru_cache(_LOCATOR_ENGINES)(self._make_locate_stages)
         self._faces_per_frame = 1.0
         with self._exclusive():
@@ -81,6 +83,7 @@ class TensorRtBackend(Backend):
         with self._lock:
             scope = extension.DeviceScope()
             try:
+                extension.order_streams(self.stream, self._bench.stream)
                 yield
             finally:
                 # After an error too, nothing may still be reading the caller's frames.
@@ -101,7 +104,7 @@ class TensorRtBackend(Backend):
             stages = [Score(self._bench, engine, i, setup) for i in range(len(shapes))]
             tolerance = setup.bundle.description.corrections[form].probe_tolerance
             for stage in stages:
-                error = stage.probe_error(setup.bundle.probe_features)
+                error = probe_error(stage.probe(), setup.bundle.probe_outputs)
                 if not error <= tolerance:
                     raise BackendError(
                         f"On this GPU the {form} engine is {error:.0%} off the model's reference "

@@ -46,9 +46,18 @@ def _logger() -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
+def _start(part: str) -> Any:
+    try:
+        return getattr(library(), part)(_logger())
+    except (TypeError, RuntimeError) as error:  # pybind11's way to say that it got a null pointer
+        raise BackendError(
+            "TensorRT cannot start CUDA. Install the TensorRT for your driver's CUDA version."
+        ) from error
+
+
 @cache
 def runtime() -> Any:
-    return library().Runtime(_logger())
+    return _start("Runtime")
 
 
 def build_plan(graph: bytes, shapes: Shapes, for_this_gpu: bool = True) -> bytes:
@@ -57,7 +66,7 @@ def build_plan(graph: bytes, shapes: Shapes, for_this_gpu: bool = True) -> bytes
     Every profile is a single shape: each gets its best kernels, and can be captured in a graph.
     """
     trt = library()
-    builder = trt.Builder(_logger())
+    builder = _start("Builder")
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, _logger())
     if not parser.parse(graph):

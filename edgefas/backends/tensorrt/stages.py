@@ -16,9 +16,9 @@ from edgefas.boxes import FACE_FLOATS
 from edgefas.errors import BackendError, ModelError
 from edgefas.evidence import Readings
 from edgefas.gpu.arrays import DeviceView, pinned_empty
-from edgefas.gpu.runtime import cuda
+from edgefas.gpu.runtime import capturing, cuda
 from edgefas.networks import BACKBONE_OUTPUTS, LOCATOR_OUTPUTS
-from edgefas.probes import PROBES, probe_views, relative_error
+from edgefas.probes import PROBES, probe_outputs, probe_views
 from edgefas.views import Quality
 
 log = logging.getLogger(__name__)
@@ -82,7 +82,8 @@ class Stage(ABC):
             self._is_warm = True
             cuda().synchronize(stream)
             try:
-                self._graph = cuda().Graph(stream, self.enqueue)
+                with capturing:
+                    self._graph = cuda().Graph(stream, self.enqueue)
             except BackendError as error:
                 log.warning("Running without a CUDA graph, which is slower. %s", error)
 
@@ -184,14 +185,21 @@ class Score(Stage):
             self._landing.ctypes.data, self._results.address, self._results.size, bench.stream
         )
 
-    def probe_error(self, reference: NDArray[np.float32]) -> float:
-        """How far the engine's features lie from the float network's."""
-        chosen = np.arange(self.pixels.shape[0]) % PROBES
-        pixels = probe_views(self._views.size)[chosen]
-        cuda().copy(self.pixels.address, pixels.ctypes.data, pixels.nbytes, self.bench.stream)
-        self.run_engine()
-        cuda().synchronize(self.bench.stream)
-        return relative_error(self._features.to_host(), reference[chosen])
+    def probe(self) -> NDArray[np.float32]:
+        """The engine's outputs on the probes, each in at least one row."""
+        rows, stream, results = self.pixels.shape[0], self.bench.stream, []
+        for first in range(0, PROBES, rows):
+            pixels = probe_views(self._views.size)[np.arange(first, first + rows) % PROBES]
+            cuda().copy(self.pixels.address, pixels.ctypes.data, pixels.nbytes, stream)
+            self.run_engine()
+            cuda().copy(
+                self._landing.ctypes.data, self._results.address, self._results.size, stream
+            )
+            cuda().synchronize(stream)
+            results.append(
+                probe_outputs(self._features.to_host(), self._host["heads"].reshape(-1, 2))
+            )
+        return np.concatenate(results)
 
     def collect(self, first: int) -> tuple[list[int], Readings]:
         """Waits. Gives the faces in each frame, and the readings of those from `first` on."""

@@ -15,11 +15,12 @@ class Uploads:
 
     def __init__(self) -> None:
         self._stream = cuda().Stream()
+        self.stream: int = self._stream.address
         self._buffers = [cuda().DeviceMemory(0), cuda().DeviceMemory(0)]
         self._shares_memory = cuda().describe_device()["integrated"]
 
     def _in_place(self, frame: Frame) -> Frame:
-        """A Jetson's GPU reads page-locked host memory as fast as any other."""
+        """A Jetson's GPU shares the host's memory, and can read page-locked frames in place."""
         pixels = frame.pixels
         if self._shares_memory and isinstance(pixels, np.ndarray):
             address = cuda().device_address(pixels.ctypes.data)
@@ -44,11 +45,11 @@ class Uploads:
             self._buffers[0] = cuda().DeviceMemory(needed)
         address = self._buffers[0].address
         for index, pixels, low, size in on_host:
-            cuda().copy(address, pixels.ctypes.data + low, size, self._stream.address)
+            cuda().copy(address, pixels.ctypes.data + low, size, self.stream)
             view = DeviceView(
                 address - low, pixels.shape, pixels.strides, pixels.dtype, None, self._buffers[0]
             )
             sent[index] = replace(sent[index], pixels=view)
             address += size
-        cuda().synchronize(self._stream.address)
+        cuda().synchronize(self.stream)
         return sent

@@ -30,16 +30,18 @@ class Scene:
 def _tile(scene: Scene, rng: np.random.Generator, width: int, height: int) -> Scene:
     """A turned, scaled and perhaps mirrored piece of the scene, most often around a face."""
     sizes = np.sqrt(scene.boxes[:, 2] * scene.boxes[:, 3])
-    usable = np.flatnonzero(scene.sure & (sizes >= 12))
-    if len(usable) and rng.random() < 0.85:
+    usable = np.flatnonzero(scene.sure & (sizes >= 16))
+    if len(usable) and rng.random() < 0.7:
         face = rng.choice(usable, p=sizes[usable] / sizes[usable].sum())
         centre = scene.boxes[face, :2] + scene.boxes[face, 2:] / 2
         smallest, largest = (70, 420) if width == SIDE else (12, min(width, height) * 0.9)
-        scale = min(camera.log_uniform(rng, smallest, largest) / sizes[face], 4.0)
+        scale = min(camera.log_uniform(rng, smallest, largest) / sizes[face], 3.0)
     else:
-        centre = rng.uniform(0.2, 0.8, 2) * scene.image.shape[1::-1]
-        scale = camera.log_uniform(rng, 0.4, 2.5)
+        centre = rng.uniform(0.05, 0.95, 2) * scene.image.shape[1::-1]
+        scale = camera.log_uniform(rng, 0.5, 4)
     angle = np.radians(rng.normal(0, 14) if rng.random() < 0.5 else 0)
+    if not len(scene.boxes) and rng.random() < 0.6:  # background is background any way up
+        angle = rng.uniform(0, 2 * np.pi)
     mirror = rng.random() < 0.5
     stretch = scale * np.exp(rng.normal(0, 0.06, 2))
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
@@ -50,6 +52,10 @@ def _tile(scene: Scene, rng: np.random.Generator, width: int, height: int) -> Sc
     fill = [0, 0, 0] if rng.random() < 0.6 else rng.integers(0, 256, 3).tolist()
     image = np.asarray(cv2.warpAffine(scene.image, matrix, (width, height), borderValue=fill))
     image = camera.expose(image, rng, 1.5)
+    if rng.random() < (0.06 if len(scene.boxes) else 0.4):
+        image = np.ascontiguousarray(image[..., rng.permutation(3)])
+    if rng.random() < 0.1:
+        image = camera.veil(image, rng)
     if rng.random() < 0.08:
         image = camera.saturate(image, 0)
 
@@ -60,7 +66,7 @@ def _tile(scene: Scene, rng: np.random.Generator, width: int, height: int) -> Sc
     landmarks = scene.landmarks @ linear.T + shift
     landmarks = landmarks[:, MIRRORED_LANDMARKS] if mirror else landmarks
     keep = visible > 0.15
-    sure = scene.sure & (visible > 0.55)
+    sure = scene.sure & (visible > 0.6)
     return Scene(image, np.hstack([corner, extent])[keep], landmarks[keep], sure[keep])
 
 

@@ -86,7 +86,7 @@ class LocatorLoss(nn.Module):
 
         logit = cells[..., 0]
         quality = torch.zeros_like(logit).masked_scatter(positive, overlap.detach())
-        weight = torch.where(positive, 1.0, 0.75 * logit.detach().sigmoid() ** 1.5) * (role >= 0)
+        weight = torch.where(positive, 1.0, 2.5 * logit.detach().sigmoid() ** 1.5) * (role >= 0)
         score = functional.binary_cross_entropy_with_logits(logit, quality, weight, reduction="sum")
 
         size = wanted[:, 2:3].exp()

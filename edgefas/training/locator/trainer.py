@@ -11,11 +11,11 @@ from edgefas.data.faces import readable
 from edgefas.data.samples import Sample
 from edgefas.data.scenes import scene_boxes, scene_samples
 from edgefas.errors import InputError
-from edgefas.files import atomic_write
+from edgefas.files import atomic_write, check_suffix
 from edgefas.graphs.editing import constant, tidy
 from edgefas.graphs.quantise import quantise
 from edgefas.networks import LOCATOR_OUTPUTS
-from edgefas.training.checkpoint import checkpoint_of
+from edgefas.training.checkpoint import Checkpoint, checkpoint_of
 from edgefas.training.export import trace
 from edgefas.training.locator.labels import Teacher
 from edgefas.training.locator.mosaics import Mosaics
@@ -24,7 +24,7 @@ from edgefas.training.loop import fit, is_leader
 from edgefas.training.schedule import Schedule
 
 # How often a picture is drawn. True boxes count most; a camera's frames are near-duplicates.
-_WITH_BOXES, _SCENE, _FRAME = 2.0, 1.0, 0.3
+_WITH_BOXES, _SCENE, _FRAME = 1.6, 1.0, 0.3
 
 
 def _export(network: LocatorNetwork, mosaics: Mosaics) -> bytes:
@@ -44,9 +44,17 @@ def _export(network: LocatorNetwork, mosaics: Mosaics) -> bytes:
 
 
 def train_locator(
-    folder: Path, frames: Sequence[Sample], teacher_file: Path, output: Path, steps: int
+    folder: Path,
+    frames: Sequence[Sample],
+    teacher_file: Path,
+    output: Path,
+    steps: int,
+    start_from: Path | None = None,
 ) -> None:
     """`frames` adds pictures of attacks, whose faces must be found too. Run again, it resumes."""
+    check_suffix(output, ".onnx")
+    if output.resolve() == teacher_file.resolve():
+        raise InputError(f"{output} is the teacher. Choose another output.")
     teacher, boxes = Teacher(teacher_file), scene_boxes(folder)
     extra = [sample for sample in frames if sample.split in ("train", None) and not sample.is_crop]
     scenes, weights, names = [], [], []
@@ -62,13 +70,18 @@ def train_locator(
         steps=steps,
         batch=16,
         optimizer="adamw",
-        learning_rate=3e-3,
+        learning_rate=2e-3 if start_from else 3e-3,
         weight_decay=0.05,
         warmup_steps=min(300, steps // 2),
     )
-    identity = hashlib.sha256(repr((schedule, names)).encode()).hexdigest()
+    identity = hashlib.sha256(repr((schedule, names, start_from)).encode()).hexdigest()
     torch.manual_seed(schedule.seed)
     model, mosaics = LocatorLoss(), Mosaics(scenes, weights)
+    if start_from:
+        try:
+            model.load_state_dict(Checkpoint.load(start_from).model)
+        except RuntimeError as error:
+            raise InputError(f"{start_from} is not a locator's checkpoint.") from error
     fit(model, mosaics, schedule, checkpoint_of(output), identity)
     if is_leader():
         graph = _export(model.network, mosaics)
