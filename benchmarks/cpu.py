@@ -1,7 +1,6 @@
 """edgefas against the CPU peer, and against deepface as its users call it."""
 
 import importlib
-import itertools
 import os
 import shutil
 import tempfile
@@ -13,10 +12,10 @@ from typing import Annotated, Any
 import typer
 
 import edgefas
-from benchmarks.cpu_peer import MINIFASNETS, YUNET, CpuPeer
+from benchmarks.cpu_peer import MINIFASNETS, YUNET, fastest_peer
 from benchmarks.race import race, report
 from edgefas.bench.scenes import Scenes
-from edgefas.processor import available_cores, describe_cpu
+from edgefas.processor import describe_cpu
 
 CASES = [("1080p", 1), ("1080p", 8), ("480p", 1), ("480p", 8), ("4k", 1), ("4k", 8)]
 
@@ -39,19 +38,13 @@ def main(
 ) -> None:
     print(describe_cpu())
     scenes, detector = Scenes(image), edgefas.Detector(backend="cpu")
-    threads = sorted({1, min(available_cores(), 4), available_cores()})
-    peers = {
-        str(setup): CpuPeer(models, *setup)
-        for setup in itertools.product(threads, threads, (True, False))
-    }
     with tempfile.TemporaryDirectory() as home:
         others = {"deepface": _deepface(models, Path(home))} if deepface else {}
         for size, faces in CASES:
             frame = scenes.frame(size, faces)
-            trial = race({name: partial(peer, frame) for name, peer in peers.items()}, seconds / 8)
             rivals: dict[str, Any] = {
                 "edgefas": detector.predict,
-                "peer": peers[min(trial, key=trial.__getitem__)],
+                "peer": fastest_peer(models, frame),
             } | others
             found = ", ".join(str(len(rival(frame))) for rival in rivals.values())
             times = race({name: partial(rival, frame) for name, rival in rivals.items()}, seconds)

@@ -1,8 +1,9 @@
 """The CPU peer: OpenCV's YuNet, then both MiniFASNets on ONNX Runtime."""
 
 import importlib
+import itertools
 import warnings
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import cv2
@@ -11,8 +12,10 @@ import onnxruntime
 import torch
 from numpy.typing import NDArray
 
+from benchmarks.race import race
 from edgefas.locator import plan_canvas
 from edgefas.policy import MIN_FACE_SIZE
+from edgefas.processor import available_cores
 
 YUNET = "face_detection_yunet_2023mar.onnx"
 MINIFASNETS = {
@@ -85,3 +88,12 @@ class CpuPeer:
             )
             live += odds[:, 1] / odds.sum(1) / 2
         return list(live)
+
+
+def fastest_peer(models: Path, frame: NDArray[np.uint8]) -> CpuPeer:
+    """With whichever thread settings suit this frame best."""
+    threads = sorted({1, min(available_cores(), 4), available_cores()})
+    setups = itertools.product(threads, threads, (True, False))
+    peers = {str(setup): CpuPeer(models, *setup) for setup in setups}
+    times = race({name: partial(peer, frame) for name, peer in peers.items()}, 0, rounds=2)
+    return peers[min(times, key=times.__getitem__)]

@@ -7,16 +7,15 @@ from collections.abc import Callable, Mapping
 from edgefas.bench.timing import time_calls
 
 Rivals = Mapping[str, Callable[[], object]]
-_ROUNDS = 5
 
 
-def race(rivals: Rivals, seconds: float) -> dict[str, float]:
+def race(rivals: Rivals, seconds: float, rounds: int = 5, **settings: int) -> dict[str, float]:
     """Median milliseconds. They take turns, so a slow spell of the machine hits all alike."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         for name, call in rivals.items():
             time.sleep(0.15)  # the last rival's idle threads are still spinning
-            times[name] += time_calls(call, seconds / _ROUNDS)
+            times[name] += time_calls(call, seconds / rounds, **settings)
     return {name: statistics.median(values) for name, values in times.items()}
 
 

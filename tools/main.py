@@ -7,7 +7,7 @@ import typer
 
 from edgefas.errors import Error
 
-from . import bench, calibrate, doctor, evaluate, export, predict, train, train_locator
+from . import bench, calibrate, doctor, evaluate, export, predict, stream, train, train_locator
 from .output import printable
 
 BAD_INPUT = 2
@@ -21,6 +21,7 @@ app = typer.Typer(
 )
 for command in (
     predict.predict,
+    stream.stream,
     doctor.doctor,
     calibrate.calibrate,
     export.export,

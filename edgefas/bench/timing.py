@@ -18,7 +18,6 @@ from edgefas.detector import Detector
 from edgefas.errors import Error
 from edgefas.gpu.arrays import DeviceView, pinned_empty
 
-_WARM_UPS = 3
 _COLD_START = """
 import json, sys, time
 started = time.perf_counter()
@@ -45,9 +44,11 @@ class Timing:
     """From a separate run, in which the GPU is waited for after each stage."""
 
 
-def time_calls(call: Callable[[], object], seconds: float, at_least: int = 5) -> list[float]:
+def time_calls(
+    call: Callable[[], object], seconds: float, at_least: int = 5, warm_ups: int = 3
+) -> list[float]:
     """The milliseconds of each call."""
-    for _ in range(_WARM_UPS):
+    for _ in range(warm_ups):
         call()
     times: list[float] = []
     end = time.perf_counter() + seconds

@@ -21,7 +21,17 @@ def photos(tmp_path, portrait):
 
 @pytest.mark.parametrize(
     "command",
-    ["predict", "calibrate", "export", "doctor", "bench", "train", "train-locator", "evaluate"],
+    [
+        "predict",
+        "stream",
+        "calibrate",
+        "export",
+        "doctor",
+        "bench",
+        "train",
+        "train-locator",
+        "evaluate",
+    ],
 )
 def test_help_has_an_example_and_json(cli, command):
     done = cli(command, "--help")

@@ -1,0 +1,1 @@
+"""Surveillance streams: many cameras, and one verdict for each person."""

@@ -1,0 +1,100 @@
+"""A site's stream with all its outputs."""
+
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+
+from edgefas.detector import Detector
+from edgefas.processor import available_cores
+from edgefas.video.addresses import expand
+from edgefas.video.config import Site
+from edgefas.video.decoding import is_file
+from edgefas.video.events import Event
+from edgefas.video.sinks.metrics import Metrics
+from edgefas.video.sinks.mqtt import Mqtt
+from edgefas.video.sinks.outbox import Outbox, Sink
+from edgefas.video.sinks.recorder import Recorder
+from edgefas.video.sinks.webhook import Webhook
+from edgefas.video.stream import Snapshot, Stream
+
+log = logging.getLogger(__name__)
+_CLOSING_SECONDS = 1.5
+
+
+class Service:
+    def __init__(self, site: Site, local: Mapping[str, Sink[Event]]) -> None:
+        """`local` outputs, such as standard output, miss nothing when all sources are files."""
+        self._site, self._local = site, local
+        cameras = {name: address.get_secret_value() for name, address in site.cameras.items()}
+        self._only_files = all(is_file(expand(address)) for address in cameras.values())
+        # Decoders keep the cores busy, and threads that wait for each other would waste them.
+        threads = 1 if len(cameras) >= available_cores() and not self._only_files else None
+        detector = Detector(
+            site.model,
+            site.backend,
+            locator=site.locator,
+            min_face_size=site.min_face_size,
+            threads=threads,
+        )
+        self.stream = Stream(cameras, detector, self._on_frame)
+        self.outboxes: list[Outbox[Any]] = []
+        self._recorder: Outbox[Snapshot] | None = None
+        self._metrics: Metrics | None = None
+        self._is_stopping = False
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self._is_stopping = True
+        self.stream.stop()
+
+    def _may_wait(self) -> bool:
+        return self._only_files and not self._is_stopping
+
+    def _on_frame(self, snapshot: Snapshot) -> None:
+        if self._metrics:
+            self._metrics.count_frame(snapshot.camera)
+        if self._recorder:
+            self._recorder.put(snapshot, self._may_wait)
+
+    def _add(self, name: str, sink: Sink[Any], capacity: int = 1000) -> Outbox[Any]:
+        self.outboxes.append(Outbox(name, sink, capacity))
+        return self.outboxes[-1]
+
+    def _close_outputs(self) -> None:
+        for outbox in self.outboxes:
+            outbox.finish()
+        for outbox in self.outboxes:
+            if outbox.name in (*self._local, "record"):
+                outbox.drain(self._may_wait)
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for outbox in self.outboxes:
+            outbox.join(deadline)
+            if outbox.missed:
+                log.warning("The %s output missed %d items.", outbox.name, outbox.missed)
+
+    def run(self) -> None:
+        site = self._site
+        with ExitStack() as stack:
+            stack.callback(self._close_outputs)
+            local = [self._add(name, sink) for name, sink in self._local.items()]
+            remote = []
+            if site.mqtt:
+                remote.append(self._add("mqtt", Mqtt(site.mqtt.get_secret_value(), site.cameras)))
+            if site.webhook:
+                remote.append(self._add("webhook", Webhook(site.webhook.get_secret_value())))
+            if site.record:
+                self._recorder = self._add(
+                    "record", Recorder(site.record), 2 * len(site.cameras) + 6
+                )
+            if site.metrics:
+                self._metrics = Metrics(site.metrics, self.stream.status, self.outboxes)
+                stack.callback(self._metrics.close)
+            for event in self.stream:
+                for outbox in local:
+                    outbox.put(event, self._may_wait)
+                for outbox in remote:
+                    outbox.put(event)
+                if self._metrics:
+                    self._metrics.count_event(event)

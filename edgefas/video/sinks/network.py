@@ -1,0 +1,24 @@
+"""What the outputs that cross a network share."""
+
+import time
+from urllib.parse import SplitResult, urlsplit
+
+from edgefas.errors import Error, InputError
+from edgefas.video.addresses import expand
+from edgefas.video.events import Event, TrackEvent
+
+
+def split_address(address: str, schemes: tuple[str, ...]) -> SplitResult:
+    try:
+        parts = urlsplit(expand(address))
+        if parts.scheme in schemes and parts.hostname and parts.port != 0:
+            return parts
+    except ValueError:
+        pass
+    raise InputError(f"Write the address as {schemes[0]}://user:password@host:port/path.")
+
+
+def refuse_expired(event: Event) -> None:
+    """Delivered late, a `live` would open the door to whoever stands there by then."""
+    if isinstance(event, TrackEvent) and event.valid_until and not event.is_live_at(time.time()):
+        raise Error("a live event expired in the queue")

@@ -1,0 +1,163 @@
+import logging
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import cv2
+import pytest
+
+import edgefas
+from edgefas.video import reader
+from edgefas.video.addresses import expand, public_name
+from edgefas.video.config import load_site
+from tests.video import rig
+
+
+def test_a_camera_recovers_from_each_fault_and_its_neighbour_never_notices(
+    rtsp, stopping, clip, portrait, detector, tmp_path
+):
+    steady, faulty = (stopping(rig.Camera(f"{rtsp}/{name}", clip)) for name in ("steady", "faulty"))
+    watcher = stopping(
+        rig.Watcher(edgefas.Stream({"steady": steady.url, "faulty": faulty.url}, detector))
+    )
+    settled = watcher.wait_for("steady", "live")
+    place = watcher.wait_for("faulty", "live")
+    tracks = {watcher.events[place].track}
+
+    def recovers(after):
+        event = watcher.events[place := watcher.wait_for("faulty", "live", after)]
+        assert event.track not in tracks
+        tracks.add(event.track)
+        return place
+
+    faulty.is_stalled = True
+    offline = watcher.wait_for("faulty", "offline", place)
+    assert watcher.events[offline].reason == "timed out"
+    assert watcher.wait_for("faulty", "end", place) < offline
+    faulty.is_stalled = False
+    place = recovers(offline)
+
+    faulty.stop()  # it dies, and comes back at another size
+    offline = watcher.wait_for("faulty", "offline", place)
+    faulty.path = rig.write_video(tmp_path / "large.mp4", rig.swaying(portrait, 30, (480, 480)))
+    faulty.start()
+    assert watcher.events[recovers(offline)].box[2] > 120
+
+    faulty.is_damaging = True
+    time.sleep(1.5)
+    faulty.is_damaging = False
+    watcher.wait_for("faulty", "live", len(watcher.events))
+    assert "offline" not in {e.event for e in watcher.events[settled:] if e.camera == "steady"}
+
+
+def test_a_camera_that_fails_ten_times_returns(rtsp, stopping, clip, detector, monkeypatch):
+    monkeypatch.setattr(reader, "BACK_OFF", (0.01, 0.1))
+    watcher = stopping(rig.Watcher(edgefas.Stream({"door": f"{rtsp}/door"}, detector)))
+    rig.wait_until(lambda: watcher.stream.status["door"].reconnects >= 10)
+    stopping(rig.Camera(f"{rtsp}/door", clip))
+    watcher.wait_for("door", "live")
+    assert [event.event for event in watcher.events[:2]] == ["offline", "online"]
+
+
+def test_a_slow_consumer_gets_fresh_frames_from_every_camera(rtsp, stopping, clip, detector):
+    url, ages = stopping(rig.Camera(f"{rtsp}/door", clip)).url, []
+
+    def slowly(shot):
+        ages.append(stream.status[shot.camera].frame_age)
+        time.sleep(0.05)
+
+    stream = edgefas.Stream({f"camera {n}": url for n in range(8)}, detector, slowly)
+    stopping(rig.Watcher(stream))
+    rig.wait_until(lambda: min(status.judged for status in stream.status.values()) >= 8)
+    judged = [status.judged for status in stream.status.values()]
+    assert max(judged) < 2 * min(judged)
+    assert all(status.dropped > status.judged for status in stream.status.values())
+    assert sorted(ages)[len(ages) // 2] < 0.5  # unbounded, they would be seconds old by now
+
+
+def test_an_http_camera(stopping, portrait, detector):
+    jpegs = [cv2.imencode(".jpg", frame)[1].tobytes() for frame in rig.swaying(portrait, 30)]
+
+    class MotionJpeg(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(
+                b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=f\r\n\r\n"
+            )
+            for jpeg in jpegs * 2:
+                head = b"--f\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
+                self.wfile.write(head + jpeg + b"\r\n")
+                time.sleep(0.05)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), MotionJpeg) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            watcher = stopping(
+                rig.Watcher(
+                    edgefas.Stream({"door": f"http://127.0.0.1:{server.server_port}/v"}, detector)
+                )
+            )
+            assert watcher.events[watcher.wait_for("door", "live")].box[2] == pytest.approx(
+                92, abs=8
+            )
+        finally:
+            server.shutdown()
+
+
+def test_stopping_does_not_wait_for_a_silent_camera(detector):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        stream = edgefas.Stream(f"rtsp://127.0.0.1:{silent.getsockname()[1]}/x", detector)
+        watcher = rig.Watcher(stream)
+        with silent.accept()[0]:
+            watcher.stop()
+            assert watcher.events == []  # it returned before the camera timed out
+
+
+def test_the_password_shows_nowhere(stopping, detector, caplog, capfd):
+    caplog.set_level(logging.DEBUG)
+    stream = edgefas.Stream(f"rtsp://user:secret@127.0.0.1:{rig.free_port()}/x?p=secret", detector)
+    watcher = stopping(rig.Watcher(stream))
+    assert (
+        "refused" in watcher.events[watcher.wait_for(next(iter(stream.status)), "offline")].reason
+    )
+    assert "secret" not in repr([watcher.events, stream.status, caplog.text, capfd.readouterr()])
+
+
+@pytest.mark.parametrize(
+    ("address", "name"),
+    [
+        ("rtsp://user:se@cret@door.local:554/a?b=c", "door.local:554"),
+        ("rtsp://door.local/user=admin&password=secret", "door.local"),
+        ("rtsp://user:se/cret@door.local/a", "camera"),
+        ("http://door.local/video?password=se@cret", "camera"),
+        ("user:secret@door.local/a", "door.local"),
+        ("rtspsrc location=rtsp://user:secret@door.local ! appsink", "gstreamer"),
+        ("clips/door.mp4", "door.mp4"),
+    ],
+)
+def test_names_hold_no_password(address, name):
+    assert public_name(address) == name
+
+
+def test_passwords_come_from_the_environment(monkeypatch):
+    monkeypatch.setenv("DOOR", "p@ss/w:rd")
+    assert expand("rtsp://a:${DOOR}@door.local") == "rtsp://a:p%40ss%2Fw%3Ard@door.local"
+    with pytest.raises(edgefas.InputError, match="NO_SUCH is not set"):
+        expand("rtsp://a:${NO_SUCH}@door.local")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("cameras:\n\tdoor: rtsp://a:secret@b", "line 2"),
+        ("cameras:\n  - rtsp://a:secret@b", "name: address"),
+        ("cameras:\n  a: rtsp://a:secret@b\n  a: b.mp4", "'a' twice"),
+        ("cameras: {a: 0}\nmqqt: mqtt://a:secret@b", "mqqt"),
+        ("", "cameras"),
+    ],
+)
+def test_a_bad_config_names_the_cause_and_no_password(tmp_path, text, message):
+    (tmp_path / "site.yaml").write_text(text)
+    with pytest.raises(edgefas.InputError, match=message) as caught:
+        load_site(tmp_path / "site.yaml", [], {})
+    assert "secret" not in str(caught.value) and caught.value.__cause__ is None

@@ -1,0 +1,152 @@
+"""edgefas stream"""
+
+import json as json_format
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from edgefas.errors import InputError, needs_extra
+from edgefas.progress import console
+from edgefas.video.events import CameraStatus, Event, TrackEvent, as_record
+
+from . import options
+from .output import printable
+
+
+def _describe(event: Event) -> str:
+    reason = f" ({event.reason})" if event.reason else ""
+    if isinstance(event, TrackEvent):
+        return f"#{event.track} {event.verdict}{reason}"
+    return f"{event.event}{reason}"
+
+
+def _write(line: str) -> None:
+    """Past Python's buffer, whose lock a blocked pipe would still hold at exit."""
+    os.write(1, f"{line}\n".encode())
+
+
+class _Lines:
+    """A line for each event. For people, renewals are left out."""
+
+    def __init__(
+        self, as_json: bool, write: Callable[[str], None], stop: Callable[[], None]
+    ) -> None:
+        self._as_json, self._write, self._stop = as_json, write, stop
+        self._last: dict[str, dict[int, str]] = {}
+
+    def _line(self, event: Event) -> str | None:
+        if self._as_json:
+            return json_format.dumps(as_record(event))
+        text = _describe(event)
+        if isinstance(event, TrackEvent):
+            told = self._last.setdefault(event.camera, {})
+            is_renewal = told.pop(event.track, None) == text
+            if event.event != "end":
+                told[event.track] = text
+            if is_renewal:
+                return None
+        return printable(
+            f"{time.strftime('%H:%M:%S', time.localtime(event.time))} {event.camera} {text}"
+        )
+
+    def send(self, event: Event) -> None:
+        if line := self._line(event):
+            try:
+                self._write(line)
+            except BrokenPipeError:  # as with any filter, the reader's leaving ends it
+                self._stop()
+
+    def close(self) -> None: ...
+
+
+def _table(cameras: Iterable[CameraStatus]) -> Table:
+    table = Table(
+        "Camera", "State", "Judged", "Dropped", "Age, ms", "Unfamiliar", "Tracks", box=None
+    )
+    for camera in cameras:
+        table.add_row(
+            Text(printable(camera.name)),
+            "online" if camera.online else "offline",
+            f"{camera.judged:,}",
+            f"{camera.dropped:,}",
+            f"{1000 * camera.frame_age:.0f}",
+            f"{camera.unfamiliar_share:.0%}",
+            ", ".join(map(_describe, camera.tracks)),
+        )
+    return table
+
+
+def stream(
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(help="Video files, camera URLs, USB camera numbers or GStreamer pipelines."),
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="A YAML file that names cameras and outputs.")
+    ] = None,
+    model: options.Model = None,
+    backend: Annotated[options.BackendName | None, typer.Option(help="By default auto.")] = None,
+    locator: options.LocatorName = None,
+    min_face_size: Annotated[float | None, typer.Option(help="In pixels. By default 48.")] = None,
+    mqtt: Annotated[
+        str | None, typer.Option(metavar="URL", help="mqtt://user:${PASSWORD}@host/prefix")
+    ] = None,
+    webhook: Annotated[
+        str | None, typer.Option(metavar="URL", help="POST each event here.")
+    ] = None,
+    metrics: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT", help="Serve Prometheus metrics, by default on loopback."
+        ),
+    ] = None,
+    record: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write an annotated video for each camera.")
+    ] = None,
+    json: options.Json = False,
+) -> None:
+    """Follow the faces in videos and cameras, and report each track's verdict.
+
+    Example: edgefas stream 'rtsp://admin:${PASSWORD}@camera.local/live' --json
+    """
+    with needs_extra("stream"):
+        from edgefas.video.config import load_site
+        from edgefas.video.service import Service
+
+    changes = {
+        "model": model,
+        "backend": backend and backend.value,
+        "locator": locator,
+        "min_face_size": min_face_size,
+        "mqtt": mqtt,
+        "webhook": webhook,
+        "metrics": metrics,
+        "record": record,
+    }
+    site = load_site(config, sources or (), changes)
+    shows_table = not json and console.is_terminal and sys.stdout.isatty()
+    write = (lambda line: console.print(Text(line))) if shows_table else _write
+    service: Service = Service(site, {"stdout": _Lines(json, write, lambda: service.stop())})
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: service.stop())
+    cameras = service.stream.status.values()
+    with (
+        Live(get_renderable=lambda: _table(cameras), console=console)
+        if shows_table
+        else nullcontext()
+    ):
+        service.run()
+    if service.stream.failed_files:
+        raise InputError(
+            f"Cannot read {', '.join(service.stream.failed_files)}: not a video, or damaged."
+        )
