@@ -7,7 +7,6 @@ attack runs up a debt that must be paid off before anything is live.
 
 import math
 
-from edgefas.evidence import Evidence
 from edgefas.results import Face, Reason, Verdict
 
 GATHERING, STALE, FROZEN = "gathering", "stale", "frozen"
@@ -20,19 +19,11 @@ _LONGEST_STEP = 0.2  # a gap between frames is no evidence of life
 _DOUBTS = (Reason.AMBIGUOUS, Reason.UNFAMILIAR, Reason.INVALID_SCORE)
 
 
-def _is_repeat(a: Evidence, b: Evidence) -> bool:
-    """No camera shows a living face twice alike."""
-    return math.isclose(a.quality.brightness, b.quality.brightness, abs_tol=2e-3) and math.isclose(
-        a.quality.sharpness, b.quality.sharpness, rel_tol=1e-3
-    )
-
-
 class Belief:
     def __init__(self, now: float, debt: float = 0) -> None:
         self.balance = debt
         self._is_live = False
         self._live_frames = self._spoof_frames = 0
-        self._last: Evidence | None = None
         self._reason: str = GATHERING
         self._changed_at, self._seen_at, self.live_at = now, now, -math.inf
 
@@ -40,22 +31,23 @@ class Belief:
     def has_spoofed(self) -> bool:
         return self._spoof_frames > 0 and self.balance < 0
 
-    def add(self, evidence: Evidence, face: Face, max_distance: float, now: float) -> None:
+    def repeat(self, now: float) -> None:
+        """The same picture again. This must outweigh a codec's stirring it at key frames."""
         shown, self._seen_at = now - self._seen_at, now
-        if self._last and _is_repeat(evidence, self._last):
-            # A codec stirs a frozen picture at each key frame, so repeats must outweigh that.
-            self.balance = min(self.balance, max(self.balance - _REPEAT_COST * shown, 0))
-            self._is_live = self._is_live and self.balance >= _TO_KEEP
-            if now - self._changed_at > STALE_SECONDS:
-                self.balance, self._reason = min(self.balance, 0), FROZEN
-            return
-        step, self._changed_at, self._last = now - self._changed_at, now, evidence
+        self.balance = min(self.balance, max(self.balance - _REPEAT_COST * shown, 0))
+        self._is_live = self._is_live and self.balance >= _TO_KEEP
+        if now - self._changed_at > STALE_SECONDS:
+            self._reason = FROZEN
+
+    def add(self, face: Face, max_distance: float, now: float) -> None:
+        shown, step = now - self._seen_at, now - self._changed_at
+        self._seen_at = self._changed_at = now
         self._reason = face.reason or GATHERING
         if face.is_live:
             if now - self.live_at > STALE_SECONDS:  # who is there now may not be who was
                 self.balance, self._live_frames, self._is_live = min(self.balance, 0), 0, False
             # DisE's variance and CA-FAS's distance each take up to half the weight away.
-            weight = (1 - evidence.distance / max(max_distance, 1e-9) / 2) / min(
+            weight = (1 + face.confidence / max(max_distance, 1e-9) / 2) / min(
                 max(face.uncertainty, 1), 2
             )
             self.balance = min(self.balance + weight * min(shown, _LONGEST_STEP), _MOST)

@@ -161,12 +161,12 @@ class Stream:
             else:
                 evidence = self._detector.evidence(frame, boxes) if boxes else []
                 events += self._record(
-                    camera, shot, frame, camera.tracker.follow(evidence, shot.position)
+                    camera, shot, frame, camera.tracker.follow(evidence, shot.position, frame)
                 )
         found = self._detector.evidence_batch([frame for *_, frame in to_locate])
         for (camera, shot, frame), evidence in zip(to_locate, found, strict=True):
             events += self._record(
-                camera, shot, frame, camera.tracker.locate(evidence, shot.position)
+                camera, shot, frame, camera.tracker.locate(evidence, shot.position, frame)
             )
         yield from events
 

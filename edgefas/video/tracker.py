@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from edgefas.boxes import BOX, overlaps
 from edgefas.evidence import Evidence
+from edgefas.frames import Frame
 from edgefas.policy import Policy
 from edgefas.results import Face, Verdict
 from edgefas.video.belief import Belief
 from edgefas.video.events import VALID_SECONDS, TrackEvent
+from edgefas.video.stillness import Stillness
 
 LOST_SECONDS = 1.0
 _RENEW_SECONDS = 0.3
@@ -32,6 +34,7 @@ class _Track:
     face: Face
     located_at: float
     sightings: int = 1
+    stillness: Stillness = field(default_factory=Stillness)
     velocity: NDArray[np.float64] = field(default_factory=lambda: np.zeros(4))
     located_box: NDArray[np.float64] = field(default_factory=lambda: np.zeros(4))
     told: tuple[Verdict, str | None] | None = None
@@ -68,16 +71,20 @@ class Tracker:
                 return None
         return [track.expected_box(now) for track in self._followed]
 
-    def _add(self, track: _Track, evidence: Evidence, face: Face, now: float) -> None:
+    def _add(self, track: _Track, face: Face, views: int, now: float, frame: Frame | None) -> None:
         track.face = face
-        track.belief.add(
-            evidence, face, self._policy.thresholds[evidence.views - 1].max_distance, now
-        )
+        # A frozen spoof is still a spoof; only a frozen live face proves nothing.
+        if frame and track.stillness.repeats(frame, face.box) and face.is_live:
+            track.belief.repeat(now)
+        else:
+            track.belief.add(face, self._policy.thresholds[views - 1].max_distance, now)
 
-    def follow(self, evidence: Sequence[Evidence], now: float) -> list[Face]:
+    def follow(
+        self, evidence: Sequence[Evidence], now: float, frame: Frame | None = None
+    ) -> list[Face]:
         """Take the evidence on the boxes of `boxes_to_judge`."""
         for track, item in zip(self._followed, evidence, strict=True):
-            self._add(track, item, self._policy.judge(item), now)
+            self._add(track, self._policy.judge(item), item.views, now, frame)
         return [track.face for track in self._followed]
 
     def _matches(self, boxes: NDArray[np.float64], now: float) -> dict[int, _Track]:
@@ -90,7 +97,9 @@ class Tracker:
             overlap[found], overlap[:, known] = 0, 0
         return matches
 
-    def locate(self, evidence: Sequence[Evidence], now: float) -> list[Face]:
+    def locate(
+        self, evidence: Sequence[Evidence], now: float, frame: Frame | None = None
+    ) -> list[Face]:
         """Take the evidence on the faces that the locator found."""
         boxes = np.array([item.face[BOX] for item in evidence]).reshape(-1, 4)
         matches = self._matches(boxes, now)
@@ -112,7 +121,7 @@ class Tracker:
                     track := _Track(next(self._numbers), Belief(now, debt), face, now)
                 )
             track.located_box, track.located_at = box, now
-            self._add(track, item, face, now)
+            self._add(track, face, item.views, now, frame)
             self._followed.append(track)
         return [track.face for track in self._followed]
 

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import edgefas
+from edgefas.frames import as_frame
+from edgefas.gpu.arrays import DeviceView
 from edgefas.video.decoding import Lag, decode_on_cpu
 from edgefas.video.events import TrackEvent
+from edgefas.video.stillness import Stillness
 from tests.video import rig
 
 
@@ -120,3 +123,13 @@ def test_cameras_are_batched_on_the_gpu(gpu, tmp_path, portrait, monkeypatch):
         "a.mp4-2",
         "a.mp4-3",
     ]
+
+
+def test_stillness_is_the_same_on_the_gpu(gpu, portrait):
+    frames = [portrait, portrait, portrait[::-1].copy(), portrait[::-1].copy(), portrait[:99, :99]]
+    for place in (np.asarray, DeviceView.from_host):
+        stillness = Stillness()
+        repeats = [
+            stillness.repeats(as_frame(place(frame)), (180, 62, 90, 112)) for frame in frames
+        ]
+        assert repeats == [False, True, False, True, False]
