@@ -20,7 +20,8 @@ from edgefas.video.events import CameraStatus
 TIMEOUTS = 5.0, 2.0
 """Seconds, to open and to read. Nothing else interrupts a blocked read."""
 _MOST_LAG = 0.25
-_CATCH_UP_SECONDS = 8
+BARREN_SECONDS = 10.0
+"""Packets with no picture for so long mean lost headers or a clock that jumped: reconnect."""
 _CLOCK_DRIFT = 0.001
 _BT709, _FULL_RANGE = 1, 2  # FFmpeg's numbers
 
@@ -132,25 +133,25 @@ def _demuxed(
         decode, lag_of = decoder_for(stream), Lag()
         # Other sources' timestamps are made up by the demuxer, and say nothing of delay.
         has_clock = address.lower().startswith(("rtsp", "rtmp", "srt"))
-        behind_since = None
+        is_behind, last_picture = False, time.monotonic()
         for packet in container.demux(stream):
             now, lag = time.monotonic(), 0.0
+            if now - last_picture > BARREN_SECONDS and not is_file(address):
+                raise InputError("it sends no picture that is whole and on time")
             if has_clock and packet.dts is not None:
                 lag = lag_of(now, float(packet.dts * packet.time_base))
-            if lag > _MOST_LAG or (behind_since and not packet.is_keyframe):
-                # Skip without decoding, and start again on a fresh key frame.
-                behind_since = behind_since or now
-                if lag > _MOST_LAG and now - behind_since > _CATCH_UP_SECONDS:
-                    raise InputError("its clock jumped, or the network cannot carry it")
+            # When behind, skip without decoding, and start again on a fresh key frame.
+            is_behind = lag > _MOST_LAG or (is_behind and not packet.is_keyframe)
+            if is_behind:
                 status.received += 1
                 status.dropped += 1
-                yield None
-                continue
-            behind_since = None
-            try:
-                yield from (replace(picture, lag=lag) for picture in decode(packet))
-            except av.error.InvalidDataError:
-                status.damaged += 1
+            else:
+                try:
+                    for picture in decode(packet):
+                        last_picture = now
+                        yield replace(picture, lag=lag)
+                except av.error.InvalidDataError:
+                    status.damaged += 1
             yield None
 
 

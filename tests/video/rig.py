@@ -73,6 +73,7 @@ def write_video(path, frames, rate=30, **options):
         stream = container.add_stream(
             "libx264", rate, {"preset": "ultrafast", "crf": "16", "g": "10"} | options
         )
+        stream.thread_count = 1  # so a frame is one slice, and damage stays inside it
         for index, image in enumerate(frames):
             if not index:
                 stream.height, stream.width = image.shape[:2]

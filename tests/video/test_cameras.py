@@ -8,7 +8,7 @@ import cv2
 import pytest
 
 import edgefas
-from edgefas.video import reader
+from edgefas.video import decoding, reader
 from edgefas.video.addresses import expand, public_name
 from edgefas.video.config import load_site
 from tests.video import rig
@@ -161,3 +161,12 @@ def test_a_bad_config_names_the_cause_and_no_password(tmp_path, text, message):
     with pytest.raises(edgefas.InputError, match=message) as caught:
         load_site(tmp_path / "site.yaml", [], {})
     assert "secret" not in str(caught.value) and caught.value.__cause__ is None
+
+
+def test_packets_without_pictures_lead_to_a_reconnect(rtsp, stopping, clip, detector, monkeypatch):
+    monkeypatch.setattr(decoding, "BARREN_SECONDS", 1)
+    monkeypatch.setattr(decoding, "decode_on_cpu", lambda packet: iter(()))
+    url = stopping(rig.Camera(f"{rtsp}/door", clip)).url
+    watcher = stopping(rig.Watcher(edgefas.Stream({"door": url}, detector)))
+    rig.wait_until(lambda: any("no picture" in event.reason for event in watcher.events))
+    assert not watcher.stream.status["door"].online
