@@ -79,7 +79,8 @@ def main(
         path = folder / f"{name}.edgefas"
         short = [f"views.size={size}", f"schedule.steps={steps}", "schedule.warmup_steps=50"]
         recipe = load_recipe(
-            "starter", [*short, "fit_samples=4000", "precision=fp32", "ca_fas.refit=false", *changes]
+            "starter",
+            [*short, "fit_samples=4000", "precision=fp32", "ca_fas.refit=false", *changes],
         )
         if not path.exists():
             train(data, [], recipe, path, Locator.load())

@@ -84,4 +84,4 @@ class Locator:
 
             graph = adapt_locator(data, str(path))
         # Our score estimates the box's overlap with the face; YuNet's runs higher.
-        return cls(Network(graph, LOCATOR_OUTPUTS), 0.55 if graph is data else 0.7)
+        return cls(Network(graph, LOCATOR_OUTPUTS), 0.6 if graph is data else 0.7)

@@ -1,5 +1,6 @@
 """The `edgefas` command."""
 
+import io
 import logging
 import sys
 
@@ -40,6 +41,8 @@ class _Messages(logging.Handler):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("edgefas")
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import math
+import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -54,6 +55,13 @@ def _records(
         if any(cells) and [cell.lower() for cell in cells] != header:
             row = dict(itertools.zip_longest(header, cells[: len(header)], fillvalue=""))
             records.append((f"{path}, line {line}", row))
+    filled = [(place, cell) for place, row in records for cell in row.values()]
+    if any(re.fullmatch(r"-?\d+,\d+", cell) for _, cell in filled):
+        for place, cell in filled:
+            if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", cell):
+                raise InputError(
+                    f"{place}: beside decimal commas, {cell} is ambiguous. Leave out the point."
+                )
     return records
 
 

@@ -58,6 +58,7 @@ def test_a_manifest_as_people_save_it(tmp_path, text):
         (CLEAN.replace("val", "vol"), "line 3: The split"),
         (CLEAN.replace("1.5", '"1,500"'), "line 2: x is '1,500'"),
         (CLEAN.replace("1.5", "1,5"), "line 2: more cells"),
+        (CLEAN.replace(",", ";").replace("1.5;2", "1,5;1.200"), "1.200 is ambiguous"),
         (CLEAN.replace("bo", "Ann"), "'ann' of 'm' is in both train and val"),
         (CLEAN.replace("b/2", "a/1"), "1.jpg is in both"),
         (CLEAN.replace(",val", ","), "others none"),
