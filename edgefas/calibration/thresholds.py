@@ -17,7 +17,9 @@ def fit_thresholds(
     Live never needs less than even odds, and spoof never starts above them, however well a small
     validation set separates.
     """
-    attack_logit = np.quantile([e.logit for e in attacks], 1 - apcer, method="higher")
+    # Midway between the last attack that may pass and the first that may not.
+    ranked, allowed = sorted((e.logit for e in attacks), reverse=True), int(apcer * len(attacks))
+    attack_logit = np.mean(ranked[max(allowed - 1, 0) : allowed + 1])
     lowest_live_logit, lowest_face_logit = np.quantile(
         [(e.logit, e.face_logit) for e in live], reject_rate, axis=0, method="lower"
     )

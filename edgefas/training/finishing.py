@@ -97,7 +97,9 @@ def _with_thresholds(draft: Bundle, measured: Measurements, recipe: Recipe) -> B
                 "are too small, dark, grey or blurred. Add better ones."
             )
         thresholds.append(
-            fit_thresholds(live, attacks, recipe.targets.apcer, recipe.targets.reject_rate)
+            fit_thresholds(
+                live, attacks, recipe.targets.apcer[views - 1], recipe.targets.reject_rate
+            )
         )
         typical.append(float(np.median([item.distance for item in live])))
         known.append(remember(measured, draft, views))
@@ -122,9 +124,11 @@ def _card(recipe: Recipe, faces: Sequence[Located], note: str) -> str:
 def _draft(model: Objective, graph: bytes, sampler: Sampler, faces: Sequence[Located]) -> Bundle:
     """All but what the validation split decides. As it is, it calls nothing live."""
     recipe, views = model.recipe, model.recipe.views.count
+    cases = zip(recipe.targets.apcer[:views], ("alone", "with surroundings"), strict=False)
+    apcers = " and ".join(f"{apcer:.1%} of attacks {case}" for apcer, case in cases)
     note = (
         f"Set on {sum(face.sample.split == 'val' for face in faces):,} validation faces, to pass "
-        f"at most {recipe.targets.apcer:.1%} of attacks and to call "
+        f"at most {apcers}, and to call "
         f"{recipe.targets.reject_rate:.1%} of live faces unfamiliar."
     )
     names = sampler.classes.names

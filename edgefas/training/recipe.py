@@ -48,7 +48,8 @@ class Augment(Schema):
 class Targets(Schema):
     """What the thresholds are set for, on the validation split."""
 
-    apcer: Share = 0.02
+    apcer: tuple[Share, Share] = (0.02, 0.02)
+    """For the face alone, and with its surroundings."""
     reject_rate: Share = 0.03
 
 

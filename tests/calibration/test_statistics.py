@@ -7,8 +7,9 @@ from scipy.stats import binom, norm
 from edgefas import Gaussians, InputError
 from edgefas.calibration.bounds import CERTAINTY, tracks_needed, upper_quantile
 from edgefas.calibration.gaussians import adapt_gaussian, add_gaussian, fit_gaussians
-from edgefas.calibration.thresholds import fit_probability
+from edgefas.calibration.thresholds import fit_probability, fit_thresholds
 from edgefas.calibration.tracks import set_aside
+from edgefas.evidence import Evidence
 
 
 @pytest.mark.parametrize(
@@ -79,3 +80,15 @@ def test_a_track_is_never_on_both_sides(lengths):
     aside = set_aside(np.full(len(tracks), "live"), tracks, 0.25)
     assert len(set(tracks[aside])) == len(lengths) // 4
     assert not set(tracks[aside]) & set(tracks[~aside])
+
+
+def test_training_thresholds():
+    def evidence(logits):
+        return [Evidence([], None, 1, x, x - 1, 1, 100 - x, 0) for x in logits]
+
+    live, attacks = evidence(range(-2, 19)), evidence([9, 5, 1, *[-9] * 7])
+    fitted = fit_thresholds(live, attacks, 0.2, 0.05)
+    assert fitted.live_logit == pytest.approx(3, abs=1e-4)
+    assert (fitted.spoof_logit, fitted.min_face_logit, fitted.max_distance) == (-1, -2, 101)
+    assert fit_thresholds(live, attacks, 0, 0.05).live_logit > 9
+    assert fit_thresholds(live, attacks, 0.5, 0.05).live_logit == 0

@@ -6,8 +6,11 @@ ca_fas: { assignment: attack, refit: true }
 dise: { enabled: true }
 augment: { synthetic: [0.12, 0.55], no_face: 0.04 }
 label_smoothing: 0.04
+# A few of the validation frames' attacks show no edge and score like live faces. A threshold
+# that keeps them out turns most people away.
+targets: { apcer: [0.02, 0.045] }
 schedule:
-  steps: 5000
+  steps: 2000
   batch: 48
   optimizer: adamw
   learning_rate: 0.0007
