@@ -13,7 +13,7 @@ import typer
 
 import edgefas
 from benchmarks.cpu_peer import CpuPeer, fastest_peer
-from benchmarks.race import race, report
+from benchmarks.race import Rivals, race, report
 from edgefas.bench.scenes import Scenes
 from edgefas.data.samples import LIVE
 from edgefas.data.sources import load_samples
@@ -51,7 +51,7 @@ def speed(models: Path, detector: edgefas.Detector) -> None:
     with tempfile.TemporaryDirectory() as folder:
         clip = write_clip(Path(folder, "clip.mp4"), 1, _FRAMES)
         peer = fastest_peer(models, Scenes().frame("1080p", 1))
-        rivals = {
+        rivals: Rivals = {
             "edgefas": lambda: list(edgefas.Stream(clip, detector)),
             "peer": partial(_capture_loop, peer, clip),
         }

@@ -99,7 +99,7 @@ class Detector:
     def evidence_batch(
         self, frames: Iterable[object], *, color: Color = "bgr", stream: object = None
     ) -> Iterator[list[Evidence]]:
-        shape = getattr(frames, "shape", ())
+        shape: tuple[int, ...] = getattr(frames, "shape", ())
         is_picture = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
         if is_picture or isinstance(frames, str | bytes) or not isinstance(frames, Iterable):
             raise InputError("predict_batch takes a list of frames. For one frame, use predict.")
