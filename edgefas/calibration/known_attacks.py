@@ -20,9 +20,8 @@ def remember(measured: Measurements, bundle: Bundle, views: int) -> NDArray[np.f
     rows, evidence = measured.case(bundle, views)
     rows = rows[np.argsort([-item.logit for item in evidence], kind="stable")]
     attacks = measured[rows[~measured.live[rows]][:_MOST]]
-    # Half precision is ample, and halves their share of the file.
     numbers = np.concatenate([attacks.features, attacks.heads[..., :1]], 2)[:, :views]
-    return numbers.clip(-6e4, 6e4).astype(np.float16).astype(np.float32)
+    return numbers.astype(np.float32)
 
 
 def known_evidence(bundle: Bundle, views: int) -> list[Evidence]:

@@ -1,7 +1,7 @@
 """A network's outputs on a set of faces, kept so that Gaussians and thresholds can be tried."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -25,24 +25,43 @@ class Measurements:
     """How many views the face's picture is large enough for."""
     faces: NDArray[np.float32]
     quality: NDArray[np.float32]
-    features: NDArray[np.float32]
-    """(N, V, D)."""
     heads: NDArray[np.float32]
+    rows: NDArray[np.intp]
+    """Each face's place in `store`."""
+    store: NDArray[np.float16]
+    """(all faces, V, D). The features are most of the memory, so all selections share them."""
 
     @classmethod
     def of(cls, cuts: Iterable[Cut], session: Session) -> "Measurements":
-        rows = [
-            (c.face.sample, c.face.views, c.face.row, c.quality, *session(c.pixels)) for c in cuts
-        ]
-        if not rows:
+        samples, views, columns = [], [], [bytearray() for _ in range(4)]
+        for cut in cuts:
+            features, head = session(cut.pixels)
+            with np.errstate(over="ignore"):  # infinity is never live
+                parts = cut.face.row, cut.quality, head, features.astype(np.float16)
+            for column, part in zip(columns, parts, strict=True):
+                column += part.tobytes()
+            samples.append(cut.face.sample)
+            views.append(cut.face.views)
+        if not samples:
             raise InputError("No face was found in the data. Give pictures or videos of faces.")
-        return cls(*map(np.array, zip(*rows, strict=True)))
+        faces, quality, heads, store = (
+            np.frombuffer(column, part.dtype).reshape(-1, *part.shape)
+            for column, part in zip(columns, parts, strict=True)
+        )
+        return cls(
+            np.array(samples), np.array(views), faces, quality, heads, np.arange(len(views)), store
+        )
 
     def __len__(self) -> int:
         return len(self.views)
 
     def __getitem__(self, chosen: Any) -> "Measurements":
-        return Measurements(*(getattr(self, column.name)[chosen] for column in fields(self)))
+        names = (column.name for column in fields(self) if column.name != "store")
+        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+
+    @property
+    def features(self) -> NDArray[np.float16]:
+        return self.store[self.rows]
 
     @property
     def labels(self) -> NDArray[np.str_]:
@@ -54,12 +73,14 @@ class Measurements:
 
     def of_view(self, view: int) -> NDArray[np.float32]:
         """The features of the faces that have this view."""
-        return self.features[self.views > view, view]
+        return self.store[self.rows[self.views > view], view].astype(np.float32)
 
     def distances(self, bundle: Bundle) -> NDArray[np.float32]:
         """(N, V, K)."""
+        chunks = np.array_split(self.rows, len(self) // 1024 + 1)
+        by_view = enumerate(bundle.gaussians)
         return np.stack(
-            [g.distances(self.features[:, v]) for v, g in enumerate(bundle.gaussians)], 1
+            [np.concatenate([g.distances(self.store[c, v]) for c in chunks]) for v, g in by_view], 1
         )
 
     def evidence(
