@@ -24,6 +24,15 @@ class Gates(Schema):
     min_sharpness: float = 0.15
     max_noise: float = 4.5
 
+    def for_view(self, size: int) -> "Gates":
+        """The defaults suit 128 px. Detail reads as noise in a smaller view, and as blur in a
+        larger one, so the limits that were not given are loosened."""
+        loosened = {
+            "max_noise": self.max_noise * max(128 / size, 1) ** 2,
+            "min_sharpness": self.min_sharpness * min(128 / size, 1) ** 2,
+        }
+        return Gates(**loosened | self.model_dump(exclude_unset=True))
+
 
 class Thresholds(Schema):
     """For faces that are judged on a given number of views."""

@@ -93,3 +93,9 @@ def test_features_that_overflow_are_near_to_nothing():
 def test_one_more_attack_gaussian_never_makes_a_face_live(logits, numbers):
     distances = np.reshape(numbers, (2, 3))
     assert judge(logits, distances).is_live <= judge(logits, distances[:, :2]).is_live
+
+
+def test_default_gates_follow_the_views_size_and_given_ones_stay():
+    assert dict(Gates().for_view(128)) == dict(Gates())
+    assert (Gates().for_view(64).max_noise, Gates().for_view(256).min_sharpness) == (18, 0.0375)
+    assert Gates(max_noise=3).for_view(64).max_noise == 3

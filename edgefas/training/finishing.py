@@ -138,7 +138,7 @@ def _draft(model: Objective, graph: bytes, sampler: Sampler, faces: Sequence[Loc
         views=recipe.views,
         features=model.network.width,
         gaussians=tuple(GaussianName(name=name, live=k == 0) for k, name in enumerate(names)),
-        gates=recipe.gates,
+        gates=recipe.gates.for_view(recipe.views.size),
         thresholds=(Thresholds(live_logit=0, spoof_logit=0, min_face_logit=0, max_distance=0),)
         * views,
         thresholds_note=note,
