@@ -34,6 +34,7 @@ class Measurements:
     @classmethod
     def of(cls, cuts: Iterable[Cut], session: Session) -> "Measurements":
         samples, views, columns = [], [], [bytearray() for _ in range(4)]
+        parts: tuple[NDArray[Any], ...]
         for cut in cuts:
             features, head = session(cut.pixels)
             with np.errstate(over="ignore"):  # infinity is never live
