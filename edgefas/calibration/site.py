@@ -1,6 +1,5 @@
 """Calibration from end to end: a site's footage in, a new bundle and an account of it out."""
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -111,9 +110,8 @@ def calibrate(
     check_destination(Path(output), Path(model or STARTER))
     original = Bundle.load(model)
 
-    sources = [data] if isinstance(data, str | os.PathLike) else data
     samples = load_samples(
-        sources, frames_per_video, "any" if wanted.quantile else "live", wanted.add_attacks
+        data, frames_per_video, "any" if wanted.quantile else "live", wanted.add_attacks
     )
     samples = [sample for sample in samples if sample.split != "test"]
     if len(samples) > _MOST_FRAMES:

@@ -48,7 +48,7 @@ def _read(source: str, loose: Loose, attacks: Collection[str]) -> list[Sample]:
 
 
 def load_samples(
-    sources: Sequence[StrPath],
+    sources: StrPath | Sequence[StrPath],
     frames_per_video: int = 8,
     loose: Loose = "no",
     attacks: Collection[str] = (),
@@ -60,7 +60,7 @@ def load_samples(
     folder is taken.
     """
     samples: list[Sample] = []
-    for source in sources:
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
         for sample in _read(os.fspath(source), loose, attacks):
             if sample.path.suffix.lower() in VIDEO_SUFFIXES:
                 positions = ((i + 0.5) / frames_per_video for i in range(frames_per_video))

@@ -1,6 +1,5 @@
 """Export from end to end."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -71,7 +70,7 @@ def export(
     source, float_model = _float_source(path)
     views = source.description.views
 
-    samples = load_samples([data] if isinstance(data, str | os.PathLike) else data, 32, "any")
+    samples = load_samples(data, 32, "any")
     samples = spread_over([sample for sample in samples if sample.split != "test"], MOST_FACES)
     cuts = list(cut_faces(samples, views, CpuLocator(Locator.load(locator), MIN_FACE_SIZE)))
     if len(cuts) < _FEWEST_FACES:

@@ -10,6 +10,7 @@ from pydantic import Field, SecretStr, ValidationError
 
 from edgefas.data.tables import read_text
 from edgefas.errors import InputError
+from edgefas.policy import MIN_FACE_SIZE
 from edgefas.schema import Schema, explain
 from edgefas.video.addresses import public_name
 
@@ -21,7 +22,7 @@ class Site(Schema):
     model: Path | None = None
     backend: Literal["auto", "tensorrt", "cpu"] = "auto"
     locator: str | None = None
-    min_face_size: float = 48
+    min_face_size: float = MIN_FACE_SIZE
     mqtt: SecretStr | None = None
     webhook: SecretStr | None = None
     metrics: Annotated[str, Field(pattern=r"^(.+:)?\d{1,5}$")] | None = None
