@@ -47,6 +47,9 @@ class Network(nn.Module):
         super().__init__()
         self.size = recipe.views.size
         self.backbone = _backbone(recipe, pretrained).eval()
+        layers = list(self.backbone.parameters())
+        for layer in layers[: int(recipe.frozen * len(layers))]:
+            layer.requires_grad = False
         with torch.no_grad():
             self.width: int = self.backbone(torch.zeros(1, 3, self.size, self.size)).shape[1]
         # For two classes, softmax depends only on the difference of the logits.
@@ -119,7 +122,9 @@ def kl_to_unit_variance(variance: Tensor) -> Tensor:
 class Objective(nn.Module):
     """The network with its losses."""
 
-    def __init__(self, recipe: Recipe, count: int, pretrained: bool) -> None:
+    def __init__(
+        self, recipe: Recipe, count: int, pretrained: bool, teacher: Network | None = None
+    ) -> None:
         super().__init__()
         self.recipe = recipe
         self.network = Network(recipe, pretrained)
@@ -127,22 +132,25 @@ class Objective(nn.Module):
         if recipe.ca_fas.weight:
             self.gaussians = TrainableGaussians(recipe.views.count, count, self.network.width)
         # In a list, so that the teacher is neither trained nor saved with the student.
-        self.teachers: list[Network] = []
+        self._teachers = [teacher] if teacher else []
+        if teacher:
+            self.to_teacher = nn.Linear(self.network.width, teacher.width)
 
-    def _taught(self, image: Tensor) -> Tensor:
-        teacher = self.teachers[0].to(image.device)
+    def _taught(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """The teacher's features and live probability."""
+        teacher = self._teachers[0].to(image.device)
         with torch.no_grad():
             resized = functional.interpolate(image, teacher.size, mode="bilinear")
             features = teacher.backbone(resized).float()
             with torch.autocast(image.device.type, enabled=False):
-                return teacher.head(features)[:, 0].sigmoid()
+                return features, teacher.head(features)[:, 0].sigmoid()
 
     def forward(
         self, pixels: Tensor, view: Tensor, live: Tensor, gaussian: Tensor
     ) -> dict[str, Tensor]:
         recipe, image = self.recipe, normalise(pixels)
         features = self.network.backbone(image).float()
-        taught = self._taught(image) if self.teachers else None
+        taught = self._taught(image) if self._teachers else None
         with torch.autocast(pixels.device.type, enabled=False):
             logit, variance = self.network.head(features).unbind(1)
             target = live.float() * (1 - recipe.label_smoothing) + recipe.label_smoothing / 2
@@ -160,5 +168,7 @@ class Objective(nn.Module):
                 own, _ = own_and_rival(self.gaussians(features.detach(), view), gaussian)
                 losses["fit"] = own.mean()
             if taught is not None and recipe.teacher:
-                losses["teacher"] = recipe.teacher.weight * cross_entropy(logit, taught)
+                losses["teacher"] = recipe.teacher.weight * cross_entropy(logit, taught[1])
+                likeness = functional.cosine_similarity(self.to_teacher(features), taught[0])
+                losses["features"] = recipe.teacher.features * (1 - likeness).mean()
         return losses

@@ -56,12 +56,17 @@ class Targets(Schema):
 class Teacher(Schema):
     checkpoint: Path
     weight: NonNegativeFloat = 1.0
+    """Of learning its probabilities."""
+    features: NonNegativeFloat = 2.0
+    """Of learning its features, which carry more than a probability does."""
 
 
 class Recipe(Schema):
     name: str = "custom"
     backbone: str = "resnet18.a1_in1k"
     pretrained: bool = True
+    frozen: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of the backbone's layers, from its input on, that is not trained."""
     views: Views = Views()
     ca_fas: CaFas = CaFas()
     dise: DisE = DisE()

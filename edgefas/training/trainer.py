@@ -85,11 +85,9 @@ def train(
 
     checkpoint = checkpoint_of(output)
     torch.manual_seed(recipe.schedule.seed)
-    model = Objective(
-        recipe, len(sampler.classes.names), recipe.pretrained and not checkpoint.exists()
-    )
-    if recipe.teacher:
-        model.teachers.append(load_network(recipe.teacher.checkpoint))
+    teacher = load_network(recipe.teacher.checkpoint) if recipe.teacher else None
+    pretrained = recipe.pretrained and not checkpoint.exists()
+    model = Objective(recipe, len(sampler.classes.names), pretrained, teacher)
     fit(
         model,
         sampler,

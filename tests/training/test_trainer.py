@@ -43,8 +43,14 @@ def data(tmp_path_factory, portrait):
     for source in ("a", "b"):
         for label in ("live", "replay"):
             (root / source / label).mkdir(parents=True)
-            for person in range(7):
-                image = cv2.convertScaleAbs(portrait[:288, 80:368], alpha=rng.uniform(0.7, 1))
+            # Varied, or the Gaussians would be so narrow that any rounding fails the parity gate.
+            for person in range(60 if source == "a" else 14):
+                move = cv2.getRotationMatrix2D(
+                    (225, 120), rng.uniform(-15, 15), rng.uniform(0.8, 1)
+                )
+                move[0, 2] -= 80
+                image = cv2.warpAffine(portrait, move, (288, 288), borderMode=cv2.BORDER_REFLECT)
+                image = (image * rng.uniform(0.6, 1) * rng.uniform(0.8, 1, 3)).astype(np.uint8)
                 if label == "replay":
                     image[np.arange(288) % 16 < 5, :, 0] = 255
                 cv2.imwrite(str(root / source / label / f"{person}.png"), image)
@@ -134,7 +140,8 @@ def test_two_processes_under_torchrun(data, tmp_path):
         port = probe.getsockname()[1]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    command = ["-m", "edgefas", "train", data / "a", "--output", tmp_path / "m", *toy()]
+    command = ["-m", "edgefas", "train", data / "a", "--output", tmp_path / "m"]
+    command += toy({"precision": "fp32"})
     done = subprocess.run(
         [*launcher, *address, *command],
         capture_output=True,
