@@ -82,7 +82,7 @@ class Detector:
         color: Color = "bgr",
         stream: object = None,
     ) -> Prediction:
-        """Judge a host or device array, a PIL image or an image file.
+        """Judge a host or device array, a PIL image, or an image file's path or bytes.
 
         boxes: (x, y, w, h) for each face to judge, in place of the locator's.
         color: an array's layout.
@@ -124,6 +124,12 @@ class Detector:
             return self._largest_first(readings)
         readings = self.runner.read_faces(ready, faces_from_boxes(boxes))
         return self._weigh(readings)
+
+    def check(self) -> None:
+        """Run both networks once, so that a broken model fails now and not on a face."""
+        blank = np.zeros((64, 64, 3), np.uint8)
+        self.predict(blank)
+        self.predict(blank, [(0, 0, 64, 64)])
 
     def _frame(self, source: object, color: Color, stream: object) -> Frame:
         return as_frame(source, color, self.runner.stream, stream_handle(stream))

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 
-import numpy as np
-
 from edgefas.detector import Detector
 from edgefas.errors import Error, needs_extra
 from edgefas.files import StrPath, cache_folder
@@ -20,6 +18,9 @@ _EXTRAS = {
     "report": ("jinja2", "matplotlib", "scikit-learn"),
     "bench": ("matplotlib", "psutil", "scikit-image"),
     "stream": ("av", "paho-mqtt", "prometheus-client", "urllib3"),
+    "serve": ("av", "fastapi", "fastapi-offline", "python-multipart", "uvicorn"),
+    "scan": ("av", "pyarrow"),
+    "ray": ("ray",),
     "yunet": ("huggingface-hub",),
 }
 
@@ -67,7 +68,7 @@ def _extra(name: str) -> str:
 
 def _choice(model: StrPath | None) -> str:
     detector = Detector(model)
-    detector.predict(np.zeros((64, 64, 3), np.uint8), [(0, 0, 64, 64)])
+    detector.check()
     name = detector.bundle.description.name
     return f"{detector.backend}, in {detector.precision}, with the model {name}"
 

@@ -12,6 +12,10 @@ class InputError(Error):
     """A frame, a box, a file or an option cannot be used."""
 
 
+class LimitError(InputError):
+    """A picture is past a stated limit."""
+
+
 class ModelError(Error):
     """A bundle, a locator or a set of Gaussians cannot be used."""
 

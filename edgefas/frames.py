@@ -48,10 +48,19 @@ class Frame:
     def on_host(self) -> NDArray[np.uint8]:
         return self.pixels.to_host() if isinstance(self.pixels, DeviceView) else self.pixels
 
-    def to_bgr(self) -> NDArray[np.uint8]:
-        """As OpenCV's functions want it."""
-        pixels, size = self.on_host(), self.size
-        if self.format == Format.BGR:
+    def cut(self, left: int, top: int, right: int, bottom: int) -> "Frame":
+        """A part of it, on the host. For NV12 the edges must be even."""
+        pixels = self.on_host()
+        part = pixels[top:bottom, left:right]
+        if self.format >= Format.NV12:
+            chroma = pixels[self.size[1] :]
+            part = np.concatenate([part, chroma[top // 2 : bottom // 2, left:right]])
+        return Frame(part, self.format)
+
+    def to_bgr(self, size: tuple[int, int] | None = None) -> NDArray[np.uint8]:
+        """As OpenCV's functions want it, perhaps at another width and height."""
+        pixels, size = self.on_host(), size or self.size
+        if self.format == Format.BGR and size == self.size:
             return np.ascontiguousarray(pixels[..., :3])
         return _cpu.draw_levels(pixels, self.format, [(0, *size)], *size)[0]
 
@@ -142,7 +151,7 @@ def as_frame(
         raise InputError(f"color is 'bgr', 'rgb' or 'nv12', not {color!r}.")
     if isinstance(source, np.ndarray):
         return _host_frame(source, declared)
-    if isinstance(source, str | os.PathLike | Image.Image):
+    if isinstance(source, str | os.PathLike | bytes | Image.Image):
         return _host_frame(read_pixels(source), Format.RGB)
     if is_on_device(source):
         return _device_frame(view_of(source, reader, writer), declared)
@@ -153,5 +162,6 @@ def as_frame(
             raise InputError(f"The frame cannot be read as an array: {error}") from error
     hint = " OpenCV gives None when it cannot read a file or a camera." if source is None else ""
     raise InputError(
-        f"A frame is an array, a PIL image or an image's path, not {type(source).__name__}.{hint}"
+        f"A frame is an array, a PIL image, or an image's path or bytes, not "
+        f"{type(source).__name__}.{hint}"
     )

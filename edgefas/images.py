@@ -1,7 +1,8 @@
 """Image files."""
 
+import io
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,14 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edgefas import limits
-from edgefas.errors import InputError
+from edgefas.errors import InputError, LimitError
 from edgefas.files import StrPath
 
 IMAGE_SUFFIXES = frozenset(
     ".avif .bmp .gif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
+ANNOTATED = ".edgefas.jpg"
+"""An ending of its own, so that no original is overwritten and no copy is judged again."""
 # Pillow knows more, but some of those start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 
@@ -24,7 +27,7 @@ def check_size(width: int, height: int) -> None:
     if width == 0 or height == 0:
         raise InputError(f"The frame is empty ({width} x {height}). Check what captured it.")
     if width * height > limits.PIXELS or max(width, height) > limits.SIDE:
-        raise InputError(
+        raise LimitError(
             f"{width} x {height} is past the limit of {limits.PIXELS:,} pixels and "
             f"{limits.SIDE:,} a side. Scale the picture down."
         )
@@ -40,20 +43,40 @@ def _upright_pixels(image: Image.Image) -> NDArray[Any]:
     return np.asarray(image)
 
 
-def read_pixels(source: StrPath | Image.Image) -> NDArray[Any]:
-    name = "the PIL image" if isinstance(source, Image.Image) else os.fspath(source)
+def read_pixels(source: StrPath | bytes | Image.Image) -> NDArray[Any]:
+    """From a file, a file's content, or a PIL image."""
+    name = "the picture" if isinstance(source, bytes | Image.Image) else os.fspath(source)
     try:
         if isinstance(source, Image.Image):  # it may not be decoded yet
             return _upright_pixels(source)
-        with Image.open(source, formats=_FORMATS) as opened:
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        with Image.open(file, formats=_FORMATS) as opened:
             return _upright_pixels(opened)
     except UnidentifiedImageError as error:
-        raise InputError(f"{name} is not an image. Give one of: {', '.join(_FORMATS)}.") from error
-    except (InputError, Image.DecompressionBombError) as error:
+        raise InputError(
+            f"Cannot read {name}: it is not an image. Give one of: {', '.join(_FORMATS)}."
+        ) from error
+    except (LimitError, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise LimitError(f"Cannot read {name}: {error}") from error
+    except InputError as error:
         raise InputError(f"Cannot read {name}: {error}") from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
         raise InputError(f"Cannot read {name}: {cause}. Check the file.") from error
+
+
+def list_files(paths: Iterable[Path], suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
+    """The files that are named, and those below the folders, each once."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        found = list(find_files(path, suffixes)) if path.is_dir() else [path]
+        found = [file for file in found if file == path or not file.name.endswith(ANNOTATED)]
+        if not found:
+            kinds = "images" if suffixes == IMAGE_SUFFIXES else "images or videos"
+            raise InputError(f"{path} holds no {kinds}. Check the folder.")
+        for file in found:
+            files.setdefault(Path(os.path.abspath(file)), file)  # noqa: PTH100 (links stay apart)
+    return list(files.values())
 
 
 def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> Iterator[Path]:

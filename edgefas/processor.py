@@ -15,6 +15,11 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
+def worker_count() -> int:
+    """Threads that each judge a picture of their own. More would only queue for Python's lock."""
+    return min(available_cores(), 8)
+
+
 def describe_cpu() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", info.read_text() if info.exists() else "")

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import logging
 import os
@@ -13,6 +14,7 @@ import edgefas
 from edgefas.bench.scenes import Scenes, demo_portrait
 from edgefas.gpu.runtime import cuda
 from tests import emulator
+from tests.video import rig
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -129,3 +131,25 @@ def site(tmp_path_factory, portrait):
             )
             cv2.imwrite(str(root / label / str(subject) / "1.jpg"), moved)
     return root
+
+
+@pytest.fixture
+def stopping():
+    """Whatever is passed through it is stopped after the test, last first."""
+    with contextlib.ExitStack() as stack:
+
+        def keep(thing):
+            stack.callback(thing.stop)
+            return thing
+
+        yield keep
+
+
+@pytest.fixture
+def rtsp(stopping, tmp_path):
+    return f"rtsp://127.0.0.1:{stopping(rig.Server('mediamtx', tmp_path)).port}"
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory, portrait):
+    return rig.write_video(tmp_path_factory.mktemp("clip") / "clip.mp4", rig.swaying(portrait, 60))

@@ -42,7 +42,8 @@ def test_ordinary_views_are_not_copied(view):
     ("source", "color", "message"),
     [
         (None, "bgr", "OpenCV gives None"),
-        (b"\xff\xd8", "bgr", "not bytes"),
+        (b"\xff\xd8", "bgr", "not an image"),
+        ([[1, 2]], "bgr", "not list"),
         (np.zeros((0, 0, 3), np.uint8), "bgr", "empty"),
         (np.zeros(9, np.uint8), "bgr", "shape"),
         (np.zeros((9, 9, 2), np.uint8), "bgr", "shape"),

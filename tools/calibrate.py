@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from edgefas.data.samples import CALIBRATION_FRAMES
 from edgefas.errors import InputError, needs_extra
 from edgefas.files import check_suffix
 
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 def calibrate(
     data: Annotated[
         list[str],
-        Argument(help="Live footage (videos or a folder), folders named by class, or manifests."),
+        Argument(help="Live footage, folders named by class, manifests or reviews."),
     ],
     output: options.Output,
     model: options.Model = None,
@@ -40,7 +41,7 @@ def calibrate(
         Option(metavar="LABEL", help="Give this label a Gaussian. Can be repeated."),
     ] = None,
     report: options.Report = None,
-    frames_per_video: options.FramesPerVideo = 64,
+    frames_per_video: options.FramesPerVideo = CALIBRATION_FRAMES,
     locator: options.LocatorName = None,
     json: options.Json = False,
 ) -> None:

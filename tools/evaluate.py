@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from edgefas import Detector, InputError
-from edgefas.data.samples import split_named
+from edgefas.data.samples import TRAINING_FRAMES, split_named
 from edgefas.errors import needs_extra
 from edgefas.evaluation.confidence import Confidence
 from edgefas.files import check_suffix
@@ -56,7 +56,7 @@ def evaluate(
     show_faces: Annotated[
         int, Option(min=0, help="Put the N most and least confident faces in the report.")
     ] = 0,
-    frames_per_video: options.FramesPerVideo = 8,
+    frames_per_video: options.FramesPerVideo = TRAINING_FRAMES,
     backend: options.Backend = options.BackendName.AUTO,
     locator: options.LocatorName = None,
     min_face_size: options.MinFaceSize = MIN_FACE_SIZE,

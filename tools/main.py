@@ -8,7 +8,19 @@ import typer
 
 from edgefas.errors import Error
 
-from . import bench, calibrate, doctor, evaluate, export, predict, stream, train, train_locator
+from . import (
+    bench,
+    calibrate,
+    doctor,
+    evaluate,
+    export,
+    predict,
+    scan,
+    serve,
+    stream,
+    train,
+    train_locator,
+)
 from .output import printable
 
 BAD_INPUT = 2
@@ -23,6 +35,8 @@ app = typer.Typer(
 for command in (
     predict.predict,
     stream.stream,
+    serve.serve,
+    scan.scan,
     doctor.doctor,
     calibrate.calibrate,
     export.export,

@@ -1,8 +1,9 @@
 """Results go to standard output; all else goes to standard error."""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -14,8 +15,16 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
 
 
-def print_json(record: dict[str, Any]) -> None:
-    print(json.dumps(record, allow_nan=False), flush=True)
+def reserve_output() -> int:
+    """Standard output under a new number. Ray prints its news there, from Python and from C++,
+    and that now goes to standard error."""
+    results = os.dup(1)
+    os.dup2(2, 1)
+    return results
+
+
+def print_json(record: dict[str, Any], file: TextIO | None = None) -> None:
+    print(json.dumps(record, allow_nan=False), file=file, flush=True)
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:

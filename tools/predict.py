@@ -14,31 +14,16 @@ from rich.text import Text
 from edgefas import Detector, InputError, Prediction
 from edgefas.files import atomic_write
 from edgefas.frames import Frame, as_frame
-from edgefas.images import find_files
+from edgefas.images import ANNOTATED, list_files
 from edgefas.policy import MIN_FACE_SIZE
-from edgefas.processor import available_cores
+from edgefas.processor import worker_count
 from edgefas.progress import track
 
 from . import options
 from .output import print_json, print_table
 
 log = logging.getLogger(__name__)
-_SAVED = ".edgefas.jpg"  # an ending of its own, so that no original is ever overwritten
 _STYLES = {"live": "bold green", "spoof": "bold red", "uncertain": "bold yellow"}
-
-
-def _images(paths: list[Path]) -> list[Path]:
-    images: list[Path] = []
-    for path in paths:
-        found = (
-            [p for p in find_files(path) if not p.name.endswith(_SAVED)]
-            if path.is_dir()
-            else [path]
-        )
-        if not found:
-            raise InputError(f"{path} holds no images. Check the folder.")
-        images += found
-    return images
 
 
 def _save(target: Path, frame: Frame, prediction: Prediction) -> None:
@@ -46,7 +31,7 @@ def _save(target: Path, frame: Frame, prediction: Prediction) -> None:
 
     from edgefas.drawing import annotate
 
-    with atomic_write(target.with_name(target.name + _SAVED)) as file:
+    with atomic_write(target.with_name(target.name + ANNOTATED)) as file:
         file.write(cv2.imencode(".jpg", annotate(frame.to_bgr(), prediction))[1].tobytes())
 
 
@@ -103,8 +88,8 @@ def predict(
 
     Example: edgefas predict photos/ --save annotated/
     """
-    images = _images(paths)
-    workers = min(available_cores(), len(images), 8)
+    images = list_files(paths)
+    workers = min(worker_count(), len(images))
     detector = Detector(
         model,
         backend.value,
@@ -115,7 +100,7 @@ def predict(
     )
     rows, failed = [], 0
     outcomes = _judge_all(detector, images, save, workers)
-    for image, outcome in outcomes if json else track(outcomes, "Judging", len(images)):
+    for image, outcome in track(outcomes, "Judging", len(images)):
         try:
             prediction = outcome.result()
         except InputError as error:

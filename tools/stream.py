@@ -2,11 +2,11 @@
 
 import json as json_format
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +20,8 @@ from edgefas.progress import console
 from edgefas.video.events import CameraStatus, Event, TrackEvent, as_record
 
 from . import options
-from .output import printable
+from .output import printable, reserve_output
+from .signals import stop_on_signals
 
 
 def _describe(event: Event) -> str:
@@ -30,9 +31,9 @@ def _describe(event: Event) -> str:
     return f"{event.event}{reason}"
 
 
-def _write(line: str) -> None:
+def _write(output: int, line: str) -> None:
     """Past Python's buffer, whose lock a blocked pipe would still hold at exit."""
-    os.write(1, f"{line}\n".encode())
+    os.write(output, f"{line}\n".encode())
 
 
 class _Lines:
@@ -87,17 +88,12 @@ def _table(cameras: Iterable[CameraStatus]) -> Table:
 
 
 def stream(
-    sources: Annotated[
-        list[str] | None,
-        typer.Argument(help="Video files, camera URLs, USB camera numbers or GStreamer pipelines."),
-    ] = None,
-    config: Annotated[
-        Path | None, typer.Option(help="A YAML file that names cameras and outputs.")
-    ] = None,
+    sources: options.Cameras = None,
+    config: options.Config = None,
     model: options.Model = None,
-    backend: Annotated[options.BackendName | None, typer.Option(help="By default auto.")] = None,
+    backend: options.SiteBackend = None,
     locator: options.LocatorName = None,
-    min_face_size: Annotated[float | None, typer.Option(help="In pixels. By default 48.")] = None,
+    min_face_size: options.SiteFaceSize = None,
     mqtt: Annotated[
         str | None, typer.Option(metavar="URL", help="mqtt://user:${PASSWORD}@host/prefix")
     ] = None,
@@ -113,6 +109,7 @@ def stream(
     record: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write an annotated video for each camera.")
     ] = None,
+    ray: options.Ray = None,
     json: options.Json = False,
 ) -> None:
     """Follow the faces in videos and cameras, and report each track's verdict.
@@ -121,7 +118,8 @@ def stream(
     """
     with needs_extra("stream"):
         from edgefas.video.config import load_site
-        from edgefas.video.service import Service
+        from edgefas.video.service import Events, Service, detector_threads
+        from edgefas.video.stream import Stream
 
     changes = {
         "model": model,
@@ -134,19 +132,28 @@ def stream(
         "record": record,
     }
     site = load_site(config, sources or (), changes)
+    if not site.cameras:
+        raise InputError("Name a video file or a camera, or give a config with cameras in it.")
+    events: Events
+    if ray:
+        with needs_extra("ray"):
+            from edgefas.cluster.streaming import ClusterStream
+        events = ClusterStream(site, ray)
+    else:
+        events = Stream(site.addresses, site.open(detector_threads(site)))
     shows_table = not json and console.is_terminal and sys.stdout.isatty()
-    write = (lambda line: console.print(Text(line))) if shows_table else _write
-    service: Service = Service(site, {"stdout": _Lines(json, write, lambda: service.stop())})
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: service.stop())
-    cameras = service.stream.status.values()
+    output = reserve_output() if ray else 1
+    write = (lambda line: console.print(Text(line))) if shows_table else partial(_write, output)
+    service: Service = Service(
+        site, events, {"stdout": _Lines(json, write, lambda: service.stop())}
+    )
+    stop_on_signals(service.stop)
+    cameras = events.status.values()
     with (
         Live(get_renderable=lambda: _table(cameras), console=console)
         if shows_table
         else nullcontext()
     ):
         service.run()
-    if service.stream.failed_files:
-        raise InputError(
-            f"Cannot read {', '.join(service.stream.failed_files)}: not a video, or damaged."
-        )
+    if failures := [f"Cannot read {name}: {cause}." for name, cause in events.failed_files.items()]:
+        raise InputError(f"{' '.join(failures)} Check the file.")

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from edgefas.data.samples import TRAINING_FRAMES
 from edgefas.errors import needs_extra
 from edgefas.locator import Locator
 
@@ -33,7 +34,7 @@ def train(
         bool,
         Option("--leave-one-out", help="Train without each source in turn, and measure on it."),
     ] = False,
-    frames_per_video: options.FramesPerVideo = 8,
+    frames_per_video: options.FramesPerVideo = TRAINING_FRAMES,
     locator: options.LocatorName = None,
     json: options.Json = False,
 ) -> None:

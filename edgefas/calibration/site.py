@@ -1,5 +1,6 @@
 """Calibration from end to end: a site's footage in, a new bundle and an account of it out."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,8 @@ from edgefas.calibration.fitting import Goals, fit_site
 from edgefas.calibration.measurements import Measurements
 from edgefas.calibration.tracks import number_tracks, set_aside
 from edgefas.data.faces import cut_faces
-from edgefas.data.samples import Sample
+from edgefas.data.reviews import is_reviewed
+from edgefas.data.samples import CALIBRATION_FRAMES, LIVE, UNKNOWN_ATTACK, Sample
 from edgefas.data.sources import load_samples
 from edgefas.errors import InputError
 from edgefas.files import StrPath
@@ -26,8 +28,8 @@ from edgefas.policy import MIN_FACE_SIZE
 from edgefas.results import Face
 from edgefas.schema import explain
 
+log = logging.getLogger(__name__)
 DEFAULT_REJECT_RATE = 0.05
-FRAMES_PER_VIDEO = 64
 _HELD_BACK = 0.25
 _MOST_FRAMES = 20_000
 
@@ -93,7 +95,7 @@ def calibrate(
     *,
     model: StrPath | None = None,
     locator: StrPath | None = None,
-    frames_per_video: int = FRAMES_PER_VIDEO,
+    frames_per_video: int = CALIBRATION_FRAMES,
     **goals: Any,
 ) -> Calibration:
     """Fit a copy of the model to a camera, and write it to `output`. For `goals`, see Goals.
@@ -123,8 +125,13 @@ def calibrate(
     held = set_aside(measured.labels, tracks, _HELD_BACK)
 
     bundle, notes = fit_site(original, measured[~held], tracks[~held], wanted)
+    if any(map(is_reviewed, samples)):
+        notes.append("Reviewed faces are those that were in doubt: rates hold for such faces only.")
     account = " ".join([f"Calibrated on {(~held).sum():,} faces.", *notes])
     bundle = bundle.changed(thresholds_note=f"{original.description.thresholds_note}\n{account}")
     bundle.save(output)
+    known = {LIVE, UNKNOWN_ATTACK, *(gaussian.name for gaussian in bundle.description.gaussians)}
+    for label in sorted(set(measured.labels.tolist()) - known):
+        log.info("The model has no Gaussian for %r. --add-attack gives it one.", label)
     before, after = (outcomes(b, measured[held], not wanted.quantile) for b in (original, bundle))
     return Calibration(bundle, notes, _shift(original, measured), before, after)

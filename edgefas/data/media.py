@@ -6,11 +6,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas.data.reviews import is_reviewed, reviewed_jpeg
 from edgefas.data.samples import Sample
 from edgefas.errors import InputError, needs_extra
 from edgefas.frames import as_frame
 
-VIDEO_SUFFIXES = frozenset({".avi", ".hdf5", ".m4v", ".mkv", ".mov", ".mp4", ".webm"})
+VIDEO_SUFFIXES = frozenset(
+    ".3gp .asf .avi .flv .hdf5 .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ts .webm .wmv".split()  # noqa: SIM905
+)
 
 
 def _video_frame(path: Path, position: float) -> NDArray[np.uint8]:
@@ -41,7 +44,9 @@ def _wmca_frame(path: Path, position: float) -> NDArray[np.uint8]:
 
 def read_sample(sample: Sample) -> NDArray[np.uint8]:
     """BGR, upright."""
-    if sample.position is None:
+    if is_reviewed(sample):
+        image = as_frame(reviewed_jpeg(sample)).to_bgr()
+    elif sample.position is None:
         image = as_frame(sample.path).to_bgr()
     elif sample.path.suffix.lower() == ".hdf5":
         image = _wmca_frame(sample.path, sample.position)

@@ -12,6 +12,8 @@ from edgefas.errors import InputError
 log = logging.getLogger(__name__)
 LIVE = "live"
 UNKNOWN_ATTACK = "spoof"
+TRAINING_FRAMES, CALIBRATION_FRAMES = 8, 64
+"""How many a video gives, by default."""
 _LABELS = {
     **dict.fromkeys(("live", "real", "genuine", "bonafide", "bona fide", "bona_fide"), LIVE),
     **dict.fromkeys(("spoof", "fake", "attack", "imposter", "impostor"), UNKNOWN_ATTACK),

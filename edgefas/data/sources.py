@@ -11,7 +11,15 @@ from edgefas.data.folders import read_folders
 from edgefas.data.layouts import LAYOUTS, read_layout
 from edgefas.data.manifest import read_manifest
 from edgefas.data.media import VIDEO_SUFFIXES
-from edgefas.data.samples import ATTACK_WORDS, LIVE, Sample, check_subjects, label_named
+from edgefas.data.reviews import STORE_FILE, ReviewStore
+from edgefas.data.samples import (
+    ATTACK_WORDS,
+    LIVE,
+    TRAINING_FRAMES,
+    Sample,
+    check_subjects,
+    label_named,
+)
 from edgefas.errors import InputError
 from edgefas.files import StrPath
 from edgefas.images import IMAGE_SUFFIXES, find_files
@@ -36,6 +44,9 @@ def _read(source: str, loose: Loose, attacks: Collection[str]) -> list[Sample]:
             raise InputError(f"No layout is called {layout!r}. There are: {', '.join(LAYOUTS)}.")
         path = Path(folder).expanduser()
         return read_layout(layout.lower(), path, list(find_files(path, suffixes)))
+    store = path if path.name == STORE_FILE else path / STORE_FILE
+    if store.is_file():
+        return ReviewStore(store.parent).samples()
     if not path.is_dir() and path.suffix.lower() not in suffixes:
         return read_manifest(path)
     files = list(find_files(path, suffixes)) if path.is_dir() else [path]
@@ -49,11 +60,11 @@ def _read(source: str, loose: Loose, attacks: Collection[str]) -> list[Sample]:
 
 def load_samples(
     sources: StrPath | Sequence[StrPath],
-    frames_per_video: int = 8,
+    frames_per_video: int = TRAINING_FRAMES,
     loose: Loose = "no",
     attacks: Collection[str] = (),
 ) -> list[Sample]:
-    """Each source is a CSV manifest, a folder of classes, or `layout=folder`.
+    """Each source is a CSV manifest, a folder of classes, a review store or `layout=folder`.
 
     With `loose`, a single file or a folder with none below it is taken as "live" footage, unless
     its name holds a word for an attack or one of `attacks`. Where labels do not matter, "any"

@@ -3,32 +3,33 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import yaml
 from pydantic import Field, SecretStr, ValidationError
 
+from edgefas import limits
 from edgefas.data.tables import read_text
 from edgefas.errors import InputError
-from edgefas.policy import MIN_FACE_SIZE
-from edgefas.schema import Schema, explain
+from edgefas.schema import explain
+from edgefas.settings import DetectorSettings
 from edgefas.video.addresses import public_name
 
 
-class Site(Schema):
+class Site(DetectorSettings):
     model_config = {"coerce_numbers_to_str": True}  # noqa: RUF012 (a USB camera is a number)
 
-    cameras: dict[str, SecretStr] = Field(min_length=1, max_length=1024)
-    model: Path | None = None
-    backend: Literal["auto", "tensorrt", "cpu"] = "auto"
-    locator: str | None = None
-    min_face_size: float = MIN_FACE_SIZE
+    cameras: dict[str, SecretStr] = Field(max_length=limits.CAMERAS)
     mqtt: SecretStr | None = None
     webhook: SecretStr | None = None
     metrics: Annotated[str, Field(pattern=r"^(.+:)?\d{1,5}$")] | None = None
     """A port on loopback, or host:port."""
     record: Path | None = None
     """A folder for annotated video."""
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        return {name: address.get_secret_value() for name, address in self.cameras.items()}
 
 
 def name_cameras(sources: Sequence[str]) -> dict[str, str]:
@@ -58,8 +59,6 @@ def load_site(path: Path | None, sources: Sequence[str], changes: Mapping[str, o
     try:
         settings = yaml.load(read_text(path), _Loader) if path else {}
         cameras = (settings.get("cameras") or {}) | name_cameras(sources)
-        if not cameras:
-            raise InputError("Name a video file or a camera, or give a config with cameras in it.")
         given = {key: value for key, value in changes.items() if value is not None}
         return Site.model_validate(settings | given | {"cameras": cameras})
     # None of these is chained, since their messages quote the file, passwords and all.

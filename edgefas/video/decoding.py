@@ -22,6 +22,7 @@ TIMEOUTS = 5.0, 2.0
 _MOST_LAG = 0.25
 BARREN_SECONDS = 10.0
 """Packets with no picture for so long mean lost headers or a clock that jumped: reconnect."""
+_SLACK_SECONDS = 0.5
 _CLOCK_DRIFT = 0.001
 _BT709, _FULL_RANGE = 1, 2  # FFmpeg's numbers
 
@@ -37,23 +38,24 @@ class Picture:
 
 
 Decode = Callable[[Any], Iterator[Picture]]
+Address = str | Path
 
 
-def is_pipeline(address: str) -> bool:
-    return " ! " in address
+def is_pipeline(address: Address) -> bool:
+    return isinstance(address, str) and " ! " in address
 
 
-def usb_device(address: str) -> str | None:
-    if address.isdecimal():
+def usb_device(address: Address) -> str | None:
+    if isinstance(address, str) and address.isdecimal():
         return f"/dev/video{address}"
-    return address if address.startswith(("/dev/video", "/dev/v4l/")) else None
+    return str(address) if str(address).startswith(("/dev/video", "/dev/v4l/")) else None
 
 
-def is_file(address: str) -> bool:
-    return not (is_pipeline(address) or usb_device(address) or re.match(r"\w+://", address))
+def is_file(address: Address) -> bool:
+    return not (is_pipeline(address) or usb_device(address) or re.match(r"\w+://", str(address)))
 
 
-def check_address(address: str, name: str) -> None:
+def check_address(address: Address, name: str) -> None:
     """Faults that no reconnecting would mend."""
     if is_pipeline(address) and not re.search(r"GStreamer:\s+YES", cv2.getBuildInformation()):
         raise InputError(
@@ -112,17 +114,39 @@ class Lag:
         return delay - self._least
 
 
-def _open(address: str) -> "av.container.InputContainer":
+def _open(address: Address) -> "av.container.InputContainer":
     if is_file(address):  # an absolute path cannot be taken for a protocol
         return av.open(str(Path(address).absolute()))
     if device := usb_device(address):
         return av.open(device, format="v4l2", timeout=TIMEOUTS)
     options = {"rtsp_transport": "tcp", "probesize": "32768", "analyzeduration": "100000"}
-    return av.open(address, options=options, timeout=TIMEOUTS)
+    return av.open(str(address), options=options, timeout=TIMEOUTS)
+
+
+def _stated_seconds(container: "av.container.InputContainer") -> float:
+    """For the formats whose header says how long they are. FFmpeg only guesses the others."""
+    video = container.streams.video[0]
+    if container.format.name == "avi":  # here it shortens the duration to fit the file
+        return float(video.frames * (video.time_base or 0))
+    has_length = container.format.name.startswith(("mov", "matroska"))
+    return (container.duration or 0) / av.time_base if has_length else 0
+
+
+def _packets(container: "av.container.InputContainer", is_whole: bool) -> Iterator[Any]:
+    """The video's. FFmpeg takes a file's cut-off end for its true one, so that is checked here."""
+    video, reached = container.streams.video[0], 0.0
+    for packet in container.demux() if is_whole else container.demux(video):
+        if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+            # Sound may run on after the pictures end.
+            reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
+        if packet.stream is video:
+            yield packet
+    if is_whole and reached < (stated := _stated_seconds(container)) - _SLACK_SECONDS:
+        raise InputError(f"it is cut off after {reached:.1f} of {stated:.1f} s")
 
 
 def _demuxed(
-    address: str, status: CameraStatus, decoder_for: Callable[[Any], Decode]
+    address: Address, status: CameraStatus, decoder_for: Callable[[Any], Decode]
 ) -> Generator[Picture | None, None, None]:
     with _open(address) as container:
         if not container.streams.video:
@@ -132,9 +156,11 @@ def _demuxed(
             stream.thread_type = "AUTO"  # frame threads would add delay to a camera
         decode, lag_of = decoder_for(stream), Lag()
         # Other sources' timestamps are made up by the demuxer, and say nothing of delay.
-        has_clock = address.lower().startswith(("rtsp", "rtmp", "srt"))
+        has_clock = not is_file(address) and str(address).lower().startswith(
+            ("rtsp", "rtmp", "srt")
+        )
         is_behind, last_picture = False, time.monotonic()
-        for packet in container.demux(stream):
+        for packet in _packets(container, is_file(address)):
             now, lag = time.monotonic(), 0.0
             if now - last_picture > BARREN_SECONDS and not is_file(address):
                 raise InputError("it sends no picture that is whole and on time")
@@ -171,7 +197,7 @@ def _piped(pipeline: str) -> Generator[Picture | None, None, None]:
 
 
 def pictures(
-    address: str, status: CameraStatus, decoder_for: Callable[[Any], Decode]
+    address: Address, status: CameraStatus, decoder_for: Callable[[Any], Decode]
 ) -> Generator[Picture | None, None, None]:
     """Until the source ends or fails. None is a chance to stop, between pictures."""
-    return _piped(address) if is_pipeline(address) else _demuxed(address, status, decoder_for)
+    return _piped(str(address)) if is_pipeline(address) else _demuxed(address, status, decoder_for)

@@ -1,5 +1,6 @@
 """What a stream reports."""
 
+import time
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NoReturn
 
@@ -20,6 +21,7 @@ class TrackEvent:
     reason: str | None
     live_probability: float
     confidence: float
+    nearest: str | None
     uncertainty: float
     box: tuple[float, float, float, float]
     time: float
@@ -50,6 +52,12 @@ class CameraEvent:
 Event = TrackEvent | CameraEvent
 
 
+def has_expired(event: Event) -> bool:
+    """Delivered late, a `live` would open the door to whoever stands there by then."""
+    is_live = isinstance(event, TrackEvent) and event.valid_until is not None
+    return is_live and not event.is_live_at(time.time())
+
+
 def as_record(event: Event) -> dict[str, Any]:
     """Plain values, ready for JSON."""
     return {key: str(v) if isinstance(v, str) else v for key, v in asdict(event).items()}
@@ -59,6 +67,8 @@ def as_record(event: Event) -> dict[str, Any]:
 class CameraStatus:
     name: str
     online: bool = False
+    fault: str | None = None
+    """Why it last went offline."""
     received: int = 0
     dropped: int = 0
     judged: int = 0

@@ -11,7 +11,7 @@ from typing import Any
 import av
 
 from edgefas.errors import Error
-from edgefas.video.decoding import Decode, Picture, is_file, pictures
+from edgefas.video.decoding import Address, Decode, Picture, is_file, pictures
 from edgefas.video.events import CameraStatus
 
 BACK_OFF = 0.25, 10.0
@@ -40,6 +40,8 @@ def _cause(error: Exception) -> str:
     """Never the error's own text where that might hold the address, password and all."""
     if isinstance(error, av.error.ExitError | av.error.TimeoutError):
         return "timed out"
+    if isinstance(error, av.error.InvalidDataError | av.error.EOFError):
+        return "it is not a video, or is damaged or cut off"
     if isinstance(error, av.error.FFmpegError):
         return str(error.strerror)
     return str(error) if isinstance(error, Error) else type(error).__name__
@@ -50,18 +52,15 @@ class Reader:
 
     def __init__(
         self,
-        address: str,
+        address: Address,
         status: CameraStatus,
         decoder_for: Callable[[Any], Decode],
         arrived: threading.Event,
+        paced: bool = False,
     ) -> None:
         self.is_file = is_file(address)
-        self._address, self._status, self._decoder_for, self._arrived = (
-            address,
-            status,
-            decoder_for,
-            arrived,
-        )
+        self._address, self._status, self._decoder_for = address, status, decoder_for
+        self._arrived, self._is_paced = arrived, paced and self.is_file
         self.started = time.monotonic()
         self._items: deque[Shot | Break] = deque()
         self._changed, self._stopping = threading.Condition(), threading.Event()
@@ -115,6 +114,9 @@ class Reader:
                     origin = clock - position if self.is_file and clock is not None else origin
                 else:
                     position = clock - origin
+                if self._is_paced:
+                    self._stopping.wait(self.started + position - captured)
+                    captured = time.monotonic()
                 self._status.received += 1
                 self._put(Shot(picture, position, captured))
 

@@ -2,46 +2,56 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, Protocol
 
-from edgefas.detector import Detector
 from edgefas.processor import available_cores
-from edgefas.video.addresses import expand
 from edgefas.video.config import Site
-from edgefas.video.decoding import is_file
-from edgefas.video.events import Event
+from edgefas.video.events import CameraStatus, Event
 from edgefas.video.sinks.metrics import Metrics
 from edgefas.video.sinks.mqtt import Mqtt
 from edgefas.video.sinks.outbox import Outbox, Sink
 from edgefas.video.sinks.recorder import Recorder
 from edgefas.video.sinks.webhook import Webhook
-from edgefas.video.stream import Snapshot, Stream
+from edgefas.video.stream import Snapshot
 
 log = logging.getLogger(__name__)
 _CLOSING_SECONDS = 1.5
 
 
+class Events(Protocol):
+    """A Stream, on this machine or spread over a cluster."""
+
+    status: dict[str, CameraStatus]
+    failed_files: dict[str, str]
+    only_files: bool
+    on_frame: Callable[[Snapshot], None] | None
+
+    def stop(self) -> None: ...
+    def __iter__(self) -> Iterator[Event]: ...
+
+
+class Watcher(Protocol):
+    """Called in the stream's own thread, so it must be quick."""
+
+    def on_frame(self, snapshot: Snapshot) -> None: ...
+    def on_event(self, event: Event) -> None: ...
+
+
 class Service:
-    def __init__(self, site: Site, local: Mapping[str, Sink[Event]]) -> None:
+    def __init__(
+        self,
+        site: Site,
+        stream: Events,
+        local: Mapping[str, Sink[Event]],
+        watchers: Iterable[Watcher] = (),
+    ) -> None:
         """`local` outputs, such as standard output, miss nothing when all sources are files."""
-        self._site, self._local = site, local
-        cameras = {name: address.get_secret_value() for name, address in site.cameras.items()}
-        self._only_files = all(is_file(expand(address)) for address in cameras.values())
-        # Decoders keep the cores busy, and threads that wait for each other would waste them.
-        threads = 1 if len(cameras) >= available_cores() and not self._only_files else None
-        detector = Detector(
-            site.model,
-            site.backend,
-            locator=site.locator,
-            min_face_size=site.min_face_size,
-            threads=threads,
-        )
-        self.stream = Stream(cameras, detector, self._on_frame)
+        self._site, self.stream, self._local, self._watchers = site, stream, local, [*watchers]
+        stream.on_frame = self._on_frame
         self.outboxes: list[Outbox[Any]] = []
         self._recorder: Outbox[Snapshot] | None = None
-        self._metrics: Metrics | None = None
         self._is_stopping = False
 
     def stop(self) -> None:
@@ -50,11 +60,11 @@ class Service:
         self.stream.stop()
 
     def _may_wait(self) -> bool:
-        return self._only_files and not self._is_stopping
+        return self.stream.only_files and not self._is_stopping
 
     def _on_frame(self, snapshot: Snapshot) -> None:
-        if self._metrics:
-            self._metrics.count_frame(snapshot.camera)
+        for watcher in self._watchers:
+            watcher.on_frame(snapshot)
         if self._recorder:
             self._recorder.put(snapshot, self._may_wait)
 
@@ -89,12 +99,18 @@ class Service:
                     "record", Recorder(site.record), 2 * len(site.cameras) + 6
                 )
             if site.metrics:
-                self._metrics = Metrics(site.metrics, self.stream.status, self.outboxes)
-                stack.callback(self._metrics.close)
+                metrics = Metrics(site.metrics, self.stream.status, self.outboxes)
+                stack.callback(metrics.close)
+                self._watchers.append(metrics)
             for event in self.stream:
                 for outbox in local:
                     outbox.put(event, self._may_wait)
                 for outbox in remote:
                     outbox.put(event)
-                if self._metrics:
-                    self._metrics.count_event(event)
+                for watcher in self._watchers:
+                    watcher.on_event(event)
+
+
+def detector_threads(site: Site) -> int | None:
+    """Decoders keep the cores busy, and threads that wait for each other would waste them."""
+    return 1 if len(site.cameras) >= available_cores() else None

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from edgefas.detector import Detector
 from edgefas.errors import InputError
@@ -18,7 +19,7 @@ from edgefas.video.alerts import UnfamiliarRun
 from edgefas.video.config import name_cameras
 from edgefas.video.events import CameraEvent, CameraStatus, Event, TrackEvent
 from edgefas.video.reader import Break, Reader, Shot
-from edgefas.video.tracker import Tracker
+from edgefas.video.tracker import Sighting, Tracker
 
 _TICK_SECONDS = 0.05
 _OLDEST_FRAME = 0.4
@@ -32,6 +33,7 @@ class Snapshot:
     frame: Frame
     position: float
     tracks: list[TrackEvent]
+    sightings: list[Sighting]
 
 
 @dataclass(eq=False)
@@ -41,7 +43,6 @@ class _Camera:
     tracker: Tracker
     run: UnfamiliarRun = field(default_factory=UnfamiliarRun)
     position: float = 0
-    fault: str | None = None
     is_finished: bool = False
 
 
@@ -49,6 +50,8 @@ class Stream:
     """An iterator of events from video files and cameras. It ends when all are files, and done.
 
     The judging happens while you iterate. If you are slow, cameras drop frames and files wait.
+    With `paced`, files play no faster than they were filmed. `detector` may be replaced at any
+    time by another on the same back end.
     """
 
     def __init__(
@@ -56,16 +59,24 @@ class Stream:
         sources: StrPath | Sequence[StrPath] | Mapping[str, StrPath],
         detector: Detector | None = None,
         on_frame: Callable[[Snapshot], None] | None = None,
+        *,
+        paced: bool = False,
     ) -> None:
         if not isinstance(sources, Mapping):
             listed = [sources] if isinstance(sources, str | os.PathLike | int) else sources
-            sources = name_cameras([str(source) for source in listed])
-        self._addresses = {name: expand(str(address)) for name, address in sources.items()}
+            sources = dict(zip(name_cameras([str(s) for s in listed]), listed, strict=True))
+        # A Path is a file, even if its name reads like a pipeline or holds a ${NAME}.
+        self._addresses = {
+            name: Path(source) if isinstance(source, os.PathLike) else expand(str(source))
+            for name, source in sources.items()
+        }
         for name, address in self._addresses.items():
             decoding.check_address(address, name)
-        self._detector, self._on_frame = detector or Detector(), on_frame
+        self.detector, self.on_frame, self._paced = detector or Detector(), on_frame, paced
+        self.only_files = all(map(decoding.is_file, self._addresses.values()))
         self.status = {name: CameraStatus(name) for name in self._addresses}
-        self.failed_files: list[str] = []
+        self.failed_files: dict[str, str] = {}
+        """The cause, by name."""
         self._arrived, self._is_stopping = threading.Event(), False
 
     def stop(self) -> None:
@@ -73,13 +84,13 @@ class Stream:
         self._is_stopping = True
 
     def __iter__(self) -> Iterator[Event]:
-        on_gpu = self._detector.runner.stream is not None
+        on_gpu = self.detector.runner.stream is not None
         decoder_for = nvdec.decoder_for if on_gpu else lambda stream: decoding.decode_on_cpu
         cameras = [
             _Camera(
                 status,
-                Reader(self._addresses[name], status, decoder_for, self._arrived),
-                Tracker(name, self._detector.policy),
+                Reader(self._addresses[name], status, decoder_for, self._arrived, self._paced),
+                Tracker(name, self.detector.policy),
             )
             for name, status in self.status.items()
         ]
@@ -108,7 +119,7 @@ class Stream:
                     yield from self._disconnect(camera, item.cause)
                 elif item:
                     batch.append((camera, item))
-                if len(batch) == self._detector.runner.batch:
+                if len(batch) == self.detector.runner.batch:
                     break
             yield from self._judge(batch)
             if time.monotonic() - ticked >= _TICK_SECONDS:
@@ -132,16 +143,17 @@ class Stream:
         if camera.reader.is_file:
             camera.is_finished = True
             cause = cause or (None if status.judged else "it holds no frame that can be read")
-            self.failed_files += [status.name] if cause else []
-        if status.online or cause != camera.fault:
+            self.failed_files |= {status.name: cause} if cause else {}
+        if status.online or cause != status.fault:
             yield CameraEvent("offline", status.name, cause, time.time())
-        status.online, camera.fault = False, cause
+        status.online, status.fault = False, cause
 
     def _judge(self, batch: list[tuple[_Camera, Shot]]) -> Iterator[Event]:
         """All is worked out before anything is yielded, so a slow consumer ages no frame."""
         events: list[Event] = []
-        to_locate = []
+        to_locate, detector = [], self.detector
         for camera, shot in batch:
+            camera.tracker.policy = detector.policy
             if not camera.reader.is_file and time.monotonic() - shot.captured > _OLDEST_FRAME:
                 camera.status.dropped += 1
                 continue
@@ -151,19 +163,16 @@ class Stream:
                 camera.status.damaged += 1
                 continue
             # Where frames go in batches, the locator costs next to nothing.
-            boxes = (
-                camera.tracker.boxes_to_judge(shot.position)
-                if self._detector.runner.batch == 1
-                else None
-            )
+            is_batched = detector.runner.batch > 1
+            boxes = None if is_batched else camera.tracker.boxes_to_judge(shot.position)
             if boxes is None:
                 to_locate.append((camera, shot, frame))
             else:
-                evidence = self._detector.evidence(frame, boxes) if boxes else []
+                evidence = detector.evidence(frame, boxes) if boxes else []
                 events += self._record(
                     camera, shot, frame, camera.tracker.follow(evidence, shot.position, frame)
                 )
-        found = self._detector.evidence_batch([frame for *_, frame in to_locate])
+        found = detector.evidence_batch([frame for *_, frame in to_locate])
         for (camera, shot, frame), evidence in zip(to_locate, found, strict=True):
             events += self._record(
                 camera, shot, frame, camera.tracker.locate(evidence, shot.position, frame)
@@ -183,6 +192,7 @@ class Stream:
         if camera.run.add(faces):
             yield CameraEvent("alert", status.name, "unfamiliar", time.time())
         status.unfamiliar_share = camera.run.share
+        sightings = camera.tracker.sightings
         yield from self._changes(camera)
-        if self._on_frame:
-            self._on_frame(Snapshot(status.name, frame, shot.position, status.tracks))
+        if self.on_frame:
+            self.on_frame(Snapshot(status.name, frame, shot.position, status.tracks, sightings))

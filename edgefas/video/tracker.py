@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,11 +27,19 @@ _LEAST_OVERLAP = 0.2
 _FEWEST_SIGHTINGS = 2
 
 
+class Sighting(NamedTuple):
+    """A track's face in one frame."""
+
+    track: int
+    face: Face
+    evidence: Evidence
+
+
 @dataclass(eq=False)
 class _Track:
     number: int
     belief: Belief
-    face: Face
+    last: Sighting
     located_at: float
     sightings: int = 1
     stillness: Stillness = field(default_factory=Stillness)
@@ -49,7 +57,7 @@ class Tracker:
     """Times are the source's own, in seconds."""
 
     def __init__(self, camera: str, policy: Policy) -> None:
-        self._camera, self._policy = camera, policy
+        self._camera, self.policy = camera, policy
         self._tracks: list[_Track] = []
         self._numbers = itertools.count(1)
         self._located_at = -math.inf
@@ -71,21 +79,27 @@ class Tracker:
                 return None
         return [track.expected_box(now) for track in self._followed]
 
-    def _add(self, track: _Track, face: Face, views: int, now: float, frame: Frame | None) -> None:
-        track.face = face
+    @property
+    def sightings(self) -> list[Sighting]:
+        """The faces in the last frame."""
+        return [track.last for track in self._followed]
+
+    def _add(self, track: _Track, now: float, frame: Frame | None) -> None:
+        _, face, evidence = track.last
         # A frozen spoof is still a spoof; only a frozen live face proves nothing.
         if frame and track.stillness.repeats(frame, face.box) and face.is_live:
             track.belief.repeat(now)
         else:
-            track.belief.add(face, self._policy.thresholds[views - 1].max_distance, now)
+            track.belief.add(face, self.policy.thresholds[evidence.views - 1].max_distance, now)
 
     def follow(
         self, evidence: Sequence[Evidence], now: float, frame: Frame | None = None
     ) -> list[Face]:
         """Take the evidence on the boxes of `boxes_to_judge`."""
         for track, item in zip(self._followed, evidence, strict=True):
-            self._add(track, self._policy.judge(item), item.views, now, frame)
-        return [track.face for track in self._followed]
+            track.last = Sighting(track.number, self.policy.judge(item), item)
+            self._add(track, now, frame)
+        return [track.last.face for track in self._followed]
 
     def _matches(self, boxes: NDArray[np.float64], now: float) -> dict[int, _Track]:
         """Greedy, by overlap."""
@@ -105,8 +119,11 @@ class Tracker:
         matches = self._matches(boxes, now)
         self._located_at, self._followed = now, []
         for index, (item, box) in enumerate(zip(evidence, boxes, strict=True)):
-            face, track = self._policy.judge(item), matches.get(index)
+            track = matches.get(index)
+            number = track.number if track else next(self._numbers)
+            sighting = Sighting(number, self.policy.judge(item), item)
             if track:
+                track.last = sighting
                 track.sightings += 1
                 track.velocity = (box - track.located_box) / max(now - track.located_at, 1e-3)
             else:
@@ -117,25 +134,23 @@ class Tracker:
                     if t.located_at < now and t not in matches.values() and t.belief.has_spoofed
                 ]
                 debt = min([0, *lost, self._owed(now)])
-                self._tracks.append(
-                    track := _Track(next(self._numbers), Belief(now, debt), face, now)
-                )
+                self._tracks.append(track := _Track(number, Belief(now, debt), sighting, now))
             track.located_box, track.located_at = box, now
-            self._add(track, face, item.views, now, frame)
+            self._add(track, now, frame)
             self._followed.append(track)
-        return [track.face for track in self._followed]
+        return [track.last.face for track in self._followed]
 
     def _event(
         self, kind: Literal["verdict", "end"], track: _Track, now: float, unix: float
     ) -> TrackEvent:
-        face = track.face
+        face = track.last.face
         verdict, reason = (
             (Verdict.UNCERTAIN, "ended") if kind == "end" else track.belief.verdict(now)
         )
         until = (
             unix - (now - track.belief.live_at) + VALID_SECONDS if verdict is Verdict.LIVE else None
         )
-        scores = face.live_probability, face.confidence, face.uncertainty
+        scores = face.live_probability, face.confidence, face.nearest, face.uncertainty
         return TrackEvent(
             kind, self._camera, track.number, verdict, reason, *scores, face.box, unix, now, until
         )

@@ -26,7 +26,19 @@ COMMAND = [sys.executable, "-m", "edgefas", "stream", "--backend=cpu"]
 
 def live_event(camera="door", **changes):
     event = TrackEvent(
-        "verdict", camera, 1, Verdict.LIVE, None, 0.9, -9, 1, (1, 2, 3, 4), 0, 0, time.time() + 60
+        "verdict",
+        camera,
+        1,
+        Verdict.LIVE,
+        None,
+        0.9,
+        -9,
+        "live",
+        1,
+        (1, 2, 3, 4),
+        0,
+        0,
+        time.time() + 60,
     )
     return replace(event, **changes)
 

@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from edgefas.errors import InputError
 from edgefas.video.events import CameraStatus, Event
 from edgefas.video.sinks.outbox import Outbox
+from edgefas.video.stream import Snapshot
 
 _COUNTERS = {
     "frames_received": ("received", "Frames that the source gave."),
@@ -66,10 +67,10 @@ class Metrics(Collector):
             missed.add_metric([outbox.name], outbox.missed)
         yield missed
 
-    def count_frame(self, camera: str) -> None:
-        self._ages.labels(camera).observe(self._status[camera].frame_age)
+    def on_frame(self, snapshot: Snapshot) -> None:
+        self._ages.labels(snapshot.camera).observe(self._status[snapshot.camera].frame_age)
 
-    def count_event(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         kind = event.verdict if event.event == "verdict" else event.event
         self._events.labels(event.camera, str(kind)).inc()
 

@@ -1,11 +1,10 @@
 """What the outputs that cross a network share."""
 
-import time
 from urllib.parse import SplitResult, urlsplit
 
 from edgefas.errors import Error, InputError
 from edgefas.video.addresses import expand
-from edgefas.video.events import Event, TrackEvent
+from edgefas.video.events import Event, has_expired
 
 
 def split_address(address: str, schemes: tuple[str, ...]) -> SplitResult:
@@ -19,6 +18,5 @@ def split_address(address: str, schemes: tuple[str, ...]) -> SplitResult:
 
 
 def refuse_expired(event: Event) -> None:
-    """Delivered late, a `live` would open the door to whoever stands there by then."""
-    if isinstance(event, TrackEvent) and event.valid_until and not event.is_live_at(time.time()):
+    if has_expired(event):
         raise Error("a live event expired in the queue")

@@ -1,0 +1,61 @@
+"""Joining a cluster, and giving each of its workers a detector."""
+
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import ray
+
+from edgefas.detector import Detector
+from edgefas.errors import InputError, ModelError
+from edgefas.settings import DetectorSettings
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """No model crosses the network: each worker reads its own copy, which must be the same."""
+
+    settings: DetectorSettings
+    fingerprint: str
+
+    @classmethod
+    def of(cls, settings: DetectorSettings) -> "Assignment":
+        return cls(settings.portable(), settings.fingerprint())
+
+
+@cache
+def worker_detector(assignment: Assignment) -> Detector:
+    if assignment.settings.fingerprint() != assignment.fingerprint:
+        raise ModelError("A node has another model or locator. Put the same files on every node.")
+    return assignment.settings.open(threads=1)
+
+
+@dataclass(frozen=True)
+class Capacity:
+    option: str
+    """Ray's name for what a worker needs: a GPU where the cluster has any, else a CPU."""
+    units: int
+
+    def options(self, share: float) -> dict[str, Any]:
+        return {"num_cpus": 0, "scheduling_strategy": "SPREAD", self.option: share}
+
+
+@contextmanager
+def connected(address: str, settings: DetectorSettings) -> Iterator[Capacity]:
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
+    try:
+        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own would leave tracks unended
+        resources = ray.cluster_resources()
+        on_gpus = settings.backend != "cpu" and resources.get("GPU")
+        kind = "GPU" if on_gpus else "CPU"
+        yield Capacity(f"num_{kind.lower()}s", max(int(resources.get(kind, 0)), 1))
+    finally:
+        ray.shutdown()

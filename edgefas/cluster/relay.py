@@ -1,0 +1,64 @@
+"""One worker's reports as one unbroken account of its cameras, through any number of restarts."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from edgefas.cluster.worker import Report
+from edgefas.results import Verdict
+from edgefas.video.events import CameraEvent, CameraStatus, Event, TrackEvent
+
+LOST = "its worker was lost"
+
+
+class Relay:
+    def __init__(self, status: Mapping[str, CameraStatus]) -> None:
+        self._status = status
+        self._life: str | None = None
+        self.has_run = False
+        self._open: dict[tuple[str, int], TrackEvent] = {}
+        # A restarted worker counts its tracks from 1 again, and no number may mean two people.
+        self._highest, self._offsets = dict.fromkeys(status, 0), dict.fromkeys(status, 0)
+
+    def lose(self, reason: str | None) -> Iterator[Event]:
+        """End what the worker can no longer end itself."""
+        ended = {"verdict": Verdict.UNCERTAIN, "reason": "ended", "valid_until": None}
+        for last in self._open.values():
+            yield replace(last, event="end", time=time.time(), **ended)  # type: ignore[arg-type]
+        self._open, self._offsets = {}, dict(self._highest)
+        for camera in self._status.values():
+            if reason and (camera.online or camera.fault != reason):
+                yield CameraEvent("offline", camera.name, reason, time.time())
+            camera.online, camera.fault, camera.tracks = False, reason, []
+
+    def _ours(self, event: TrackEvent, clock_shift: float) -> TrackEvent:
+        number = event.track + self._offsets[event.camera]
+        self._highest[event.camera] = max(number, self._highest[event.camera])
+        until = event.valid_until and event.valid_until + clock_shift
+        return replace(event, track=number, valid_until=until)
+
+    def take(self, report: Report, asked_at: float) -> Iterator[Event]:
+        """The worker heard the question no earlier than it was asked. So `valid_until`, moved to
+        our clock, can only come sooner, however wrong the worker's clock is."""
+        if self._life not in (None, report.life):
+            yield from self.lose(LOST)
+        self._life, clock_shift = report.life, asked_at - report.asked_at
+        self.has_run = self.has_run or bool(report.status)
+        for event in report.events:
+            camera = self._status[event.camera]
+            if event.event != "offline" and not camera.online:
+                camera.online = True
+                yield CameraEvent("online", camera.name, None, event.time)
+            if isinstance(event, TrackEvent):
+                event = self._ours(event, clock_shift)
+                self._open[event.camera, event.track] = event
+                if event.event == "end":
+                    del self._open[event.camera, event.track]
+            elif event.event == "offline":
+                camera.online = False
+            if event.event != "online":
+                yield event
+        for theirs in report.status:
+            camera = self._status[theirs.name]
+            tracks = [self._ours(track, clock_shift) for track in theirs.tracks]
+            vars(camera).update(vars(theirs), online=camera.online, tracks=tracks)

@@ -1,0 +1,73 @@
+"""SQLite files that only their owner reads, and that keep what was committed through a kill."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgefas.errors import InputError
+
+_PATIENCE_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Database:
+    path: Path
+    kind: str
+    """What it is, for messages."""
+    signature: bytes
+    """Four bytes that tell it from every other kind of SQLite file."""
+    version: int
+
+    @contextmanager
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        """One for each use, so threads and processes share nothing but SQLite's own locks."""
+        uri = f"{self.path.absolute().as_uri()}?mode=rw"
+        try:
+            with closing(sqlite3.connect(uri, _PATIENCE_SECONDS, uri=True)) as connection:
+                connection.row_factory = sqlite3.Row
+                # What is deleted is overwritten, not left in a free page.
+                connection.executescript(
+                    "PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON; PRAGMA synchronous=EXTRA"
+                )
+                yield connection
+        except sqlite3.DatabaseError as error:
+            raise InputError(
+                f"Cannot use the {self.kind} {self.path}: {error}. Check the file, its owner and "
+                "the free space."
+            ) from error
+
+    def create(self, schema: str) -> None:
+        """Unless it is there."""
+        try:
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            self.path.touch(0o600)  # SQLite gives its journal the same mode
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {self.path}: {error.strerror}. Choose a writable folder."
+            ) from error
+        with self._connection() as connection:
+            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                connection.executescript(
+                    f"PRAGMA auto_vacuum=FULL; BEGIN IMMEDIATE; {schema};"
+                    f"PRAGMA application_id={int.from_bytes(self.signature, 'big')};"
+                    f"PRAGMA user_version={self.version}; COMMIT"
+                )
+
+    @contextmanager
+    def transaction(self, writes: bool = False) -> Iterator[sqlite3.Connection]:
+        """All of it is on the disk when the block ends, or none of it."""
+        with self._connection() as connection, connection:
+            connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
+            signature, version = connection.execute(
+                "SELECT * FROM pragma_application_id, pragma_user_version"
+            ).fetchone()
+            if signature != int.from_bytes(self.signature, "big"):
+                raise InputError(f"{self.path} is not an edgefas {self.kind}. Check the path.")
+            if version > self.version:
+                raise InputError(
+                    f"The {self.kind} {self.path} has version {version}, and this edgefas reads "
+                    f"up to {self.version}. Upgrade edgefas."
+                )
+            yield connection

@@ -1,0 +1,83 @@
+"""A scan from end to end."""
+
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from edgefas.data.media import VIDEO_SUFFIXES
+from edgefas.images import IMAGE_SUFFIXES, list_files
+from edgefas.processor import worker_count
+from edgefas.progress import track
+from edgefas.scanning.journal import Journal
+from edgefas.scanning.rows import Scanned, scan_file
+from edgefas.scanning.tables import Table
+from edgefas.settings import DetectorSettings
+
+log = logging.getLogger(__name__)
+_COMMIT_SECONDS = 0.25
+"""Waiting for the disk after each picture would take longer than judging it."""
+
+
+class Workers(NamedTuple):
+    submit: Callable[[Path], Future[Scanned]]
+    appetite: int
+    """How many files keep them busy."""
+
+
+Pool = Callable[[DetectorSettings], AbstractContextManager[Workers]]
+
+
+@contextmanager
+def on_this_machine(settings: DetectorSettings) -> Iterator[Workers]:
+    detector, stopping = settings.open(threads=1), threading.Event()
+    with ThreadPoolExecutor(worker_count()) as threads:
+        try:
+            yield Workers(
+                lambda path: threads.submit(scan_file, path, detector, stopping), 4 * worker_count()
+            )
+        finally:
+            stopping.set()
+
+
+def _finish(
+    stamps: dict[Path, str], workers: Workers, journal: Journal
+) -> Iterator[tuple[Path, Scanned]]:
+    """Each file once it is in the journal."""
+    waiting = iter(stamps)
+    running: dict[Future[Scanned], Path] = {}
+    while True:
+        finished, deadline = [], time.monotonic() + _COMMIT_SECONDS
+        while (left := deadline - time.monotonic()) > 0:
+            for path in itertools.islice(waiting, workers.appetite - len(running)):
+                running[workers.submit(path)] = path
+            if not running:
+                break
+            done = wait(running, left, FIRST_COMPLETED).done
+            finished += [(running.pop(future), future.result()) for future in done]
+        if finished:
+            journal.record((path, stamps[path], scanned) for path, scanned in finished)
+            yield from finished
+        elif not running:
+            return
+
+
+def scan(
+    archive: Sequence[Path], output: Path, settings: DetectorSettings, pool: Pool = on_this_machine
+) -> Iterator[tuple[Path, Scanned]]:
+    """Yields each file as it is finished. The table is written when all are, in their order."""
+    table = Table(output)
+    files = list_files(archive, IMAGE_SUFFIXES | VIDEO_SUFFIXES)
+    journal = Journal(output, settings.fingerprint())
+    stamps = journal.unfinished(files)
+    if len(stamps) < len(files):
+        log.info("%d of %d files were scanned before.", len(files) - len(stamps), len(files))
+    if stamps:
+        with pool(settings) as workers:
+            yield from track(_finish(stamps, workers, journal), "Scanning", len(stamps))
+    table.write(journal.rows(files))

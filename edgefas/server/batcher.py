@@ -1,0 +1,68 @@
+"""Uploaded pictures are decoded on every core, and judged in batches where that pays."""
+
+import queue
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+
+from edgefas import limits
+from edgefas.frames import Frame, as_frame
+from edgefas.results import Prediction
+from edgefas.server.model import WatchedModel
+
+_Job = tuple[bytes, Future[Prediction]]
+
+
+class Batcher:
+    """A batch is whatever is waiting, so a lone request never waits for company."""
+
+    def __init__(self, model: WatchedModel, workers: int) -> None:
+        self._model = model
+        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._threads = [
+            threading.Thread(target=self._run, name="edgefas-uploads", daemon=True)
+            for _ in range(workers)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def submit(self, picture: bytes) -> Future[Prediction]:
+        future: Future[Prediction] = Future()
+        self._jobs.put((picture, future))
+        return future
+
+    def close(self) -> None:
+        self._jobs.put(None)
+        for thread in self._threads:
+            thread.join()
+
+    def _gather(self, batch: dict[Future[Prediction], Frame], most: int) -> bool:
+        """False when closed. A picture that cannot be read fails its own request alone."""
+        pixels = 0
+        with suppress(queue.Empty):
+            while len(batch) < most and pixels < limits.PIXELS:
+                if (job := self._jobs.get(block=not batch)) is None:
+                    self._jobs.put(None)  # for the next worker
+                    return False
+                picture, future = job
+                if future.set_running_or_notify_cancel():
+                    try:
+                        batch[future] = frame = as_frame(picture)
+                        pixels += frame.size[0] * frame.size[1]
+                    except Exception as error:
+                        future.set_exception(error)
+        return True
+
+    def _run(self) -> None:
+        is_open = True
+        while is_open:
+            batch: dict[Future[Prediction], Frame] = {}
+            is_open = self._gather(batch, self._model.detector.runner.batch)
+            try:
+                predictions = self._model.detector.predict_batch(list(batch.values()))
+            except Exception as error:
+                for future in batch:
+                    future.set_exception(error)
+            else:
+                for future, prediction in zip(batch, predictions, strict=True):
+                    future.set_result(prediction)

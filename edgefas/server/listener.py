@@ -1,0 +1,52 @@
+"""A station on a socket."""
+
+import asyncio
+import socket
+
+import uvicorn
+
+from edgefas.errors import InputError
+from edgefas.server.app import make_app
+from edgefas.server.station import Station
+
+_MOST_CONNECTIONS = 2000
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host.strip("[]"), port), family=family, backlog=1024)
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another."
+        ) from error
+
+
+class Server(uvicorn.Server):
+    def __init__(self, station: Station, token: str | None) -> None:
+        self._station = station
+        super().__init__(
+            uvicorn.Config(
+                make_app(station, token),
+                log_level="warning",
+                access_log=False,
+                ws="none",
+                limit_concurrency=_MOST_CONNECTIONS,
+                timeout_graceful_shutdown=3,
+            )
+        )
+
+    def stop(self) -> None:
+        """Safe in a signal handler or another thread."""
+        self.should_exit = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Listeners hear every track end, and are then let go."""
+        await asyncio.to_thread(self._station.stop_cameras)
+        await super().shutdown(sockets)
+
+    def serve_on(self, listener: socket.socket) -> None:
+        with self._station.running(self.stop):
+            self.run([listener])
+        if self._station.failure:
+            raise self._station.failure

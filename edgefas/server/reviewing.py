@@ -1,0 +1,57 @@
+"""The routes of the review queue."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Path, Query, Response
+
+from edgefas.data.reviews import Entry, ReviewStore
+from edgefas.schema import Schema
+
+_LARGEST = 2**62
+Number = Annotated[int, Path(ge=0, le=_LARGEST)]
+_GONE = "There is no such entry. It may have expired or been deleted."
+
+
+class Labelling(Schema):
+    label: str | None
+    """`live`, or a kind of attack, known or new. Null puts the entry back in the queue."""
+
+
+def review_routes(given: ReviewStore | None) -> APIRouter:
+    router = APIRouter(prefix="/reviews", tags=["reviews"])
+
+    def store() -> ReviewStore:
+        if given is None:
+            raise HTTPException(404, "The review queue is off. Start the server with --review DIR.")
+        return given
+
+    @router.get("")
+    def entries(
+        labelled: bool = False,
+        count: Annotated[int, Query(ge=1, le=500)] = 50,
+        before: Annotated[int | None, Query(ge=0, le=_LARGEST)] = None,
+    ) -> list[Entry]:
+        """Newest first. For the next page, give the last `id` as `before`."""
+        return store().entries(labelled, count, before)
+
+    @router.get("/pictures/{number}", response_class=Response)
+    def picture(number: Number) -> Response:
+        """One of an entry's `pictures`, as a JPEG. The header X-Box has the face's x, y, w, h."""
+        if not (found := store().picture(number)):
+            raise HTTPException(404, _GONE)
+        box = ",".join(f"{value:.1f}" for value in found.box)
+        return Response(found.jpeg, headers={"X-Box": box}, media_type="image/jpeg")
+
+    @router.put("/{entry}/label", status_code=204)
+    def label(entry: Number, body: Labelling) -> None:
+        """The label is on the disk before the answer is sent."""
+        if not store().label(entry, body.label):
+            raise HTTPException(404, _GONE)
+
+    @router.delete("/{entry}", status_code=204)
+    def delete(entry: Number) -> None:
+        """The entry's pictures are overwritten in the store."""
+        if not store().delete(entry):
+            raise HTTPException(404, _GONE)
+
+    return router

@@ -1,0 +1,48 @@
+"""What a Detector is made from, for whatever makes one later or on another machine."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from edgefas.bundle import Bundle
+from edgefas.detector import Detector
+from edgefas.locator import Locator
+from edgefas.policy import MIN_FACE_SIZE
+from edgefas.schema import Schema
+
+
+class DetectorSettings(Schema):
+    model_config = {"allow_inf_nan": True}  # noqa: RUF012 (Detector checks the values)
+
+    model: Path | None = None
+    backend: Literal["auto", "tensorrt", "cpu"] = "auto"
+    locator: str | None = None
+    min_face_size: float = MIN_FACE_SIZE
+
+    def open(self, threads: int | None = None) -> Detector:
+        return Detector(
+            self.model,
+            self.backend,
+            locator=self.locator,
+            min_face_size=self.min_face_size,
+            threads=threads,
+        )
+
+    def portable(self) -> "DetectorSettings":
+        """These settings alone, with paths that hold in any working folder."""
+        is_file = self.locator not in (None, "yunet")
+        return DetectorSettings(
+            model=self.model and self.model.absolute(),
+            backend=self.backend,
+            locator=str(Path(str(self.locator)).absolute()) if is_file else self.locator,
+            min_face_size=self.min_face_size,
+        )
+
+    def fingerprint(self) -> str:
+        """Equal for settings that judge alike, wherever their files lie."""
+        bundle = Bundle.load(self.model)
+        digest = hashlib.sha256(f"{bundle.description!r}{self.min_face_size:g}".encode())
+        digest.update(bundle.network + Locator.load(self.locator).network.stored)
+        for view in bundle.gaussians:
+            digest.update(view.means.tobytes() + view.factors.tobytes())
+        return digest.hexdigest()

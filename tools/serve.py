@@ -1,0 +1,70 @@
+"""edgefas serve"""
+
+import logging
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from edgefas.errors import InputError, needs_extra
+
+from . import options
+from .output import print_json
+from .signals import stop_on_signals
+
+log = logging.getLogger(__name__)
+
+
+def serve(
+    sources: options.Cameras = None,
+    config: options.Config = None,
+    host: Annotated[str, Option(help="Any but loopback needs EDGEFAS_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    review: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep uncertain tracks here, for review.")
+    ] = None,
+    review_days: Annotated[
+        float | None, Option(help="How long entries are kept. At first 30; it is remembered.")
+    ] = None,
+    review_megabytes: Annotated[
+        float | None, Option(help="The store's size cap. At first 1000; it is remembered.")
+    ] = None,
+    model: options.Model = None,
+    backend: options.SiteBackend = None,
+    locator: options.LocatorName = None,
+    min_face_size: options.SiteFaceSize = None,
+    json: options.Json = False,
+) -> None:
+    """Serve the HTTP API and the review console. A changed --model is taken up at once.
+
+    Example: edgefas serve door.mp4 --review reviews/
+    """
+    with needs_extra("serve"):
+        from edgefas.data.reviews import ReviewStore
+        from edgefas.server.guard import TOKEN_VARIABLE, check_token
+        from edgefas.server.listener import Server, listen
+        from edgefas.server.station import Station
+        from edgefas.video.config import load_site
+
+    token = os.environ.get(TOKEN_VARIABLE)
+    check_token(token, host)
+    if not review and (review_days, review_megabytes) != (None, None):
+        raise InputError("The review queue is off. Give --review DIR too.")
+    changes = {
+        "model": model,
+        "backend": backend and backend.value,
+        "locator": locator,
+        "min_face_size": min_face_size,
+    }
+    site = load_site(config, sources or (), changes)
+    with listen(host, port) as listener:
+        store = ReviewStore.create(review, review_days, review_megabytes) if review else None
+        server = Server(Station(site, store), token)
+        stop_on_signals(server.stop)
+        address, port = listener.getsockname()[:2]
+        url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+        log.info("The console is at %s, and the API's page at %s/docs", url, url)
+        if json:
+            print_json({"url": url})
+        server.serve_on(listener)
