@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Sized
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from stat import S_ISLNK
 from typing import Any, Literal
 
 import numpy as np
@@ -33,6 +34,7 @@ from edgefas.views import Views
 FORMAT_VERSION = 1
 STARTER = Path(__file__).with_name("models") / "starter.edgefas"
 _TEXT_BYTES = 1 << 20
+_ANY_RATIO_BYTES, _MOST_RATIO = 100_000_000, 10
 _FLOAT = np.dtype("<f4")
 # zipfile raises all of these for a file that is cut short or has a byte changed.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
@@ -151,8 +153,18 @@ def _member(archive: zipfile.ZipFile, name: str, most: int) -> bytes:
 
 
 def _unpack(archive: zipfile.ZipFile) -> Bundle:
-    if sum(member.file_size for member in archive.infolist()) > limits.MODEL_BYTES:
-        raise ModelError(f"it unpacks to more than the limit of {limits.MODEL_BYTES:,} bytes.")
+    # Weights hardly compress, so a small file that unpacks to a great deal is no model.
+    packed = Path(str(archive.filename)).stat().st_size
+    most = min(_ANY_RATIO_BYTES + _MOST_RATIO * packed, limits.MODEL_BYTES)
+    if sum(member.file_size for member in archive.infolist()) > most:
+        raise ModelError(f"it unpacks to more than the limit of {most:,} bytes.")
+    for member in archive.infolist():
+        if (
+            member.filename.startswith("/")
+            or ".." in member.filename
+            or S_ISLNK(member.external_attr >> 16)
+        ):
+            raise ModelError(f"{member.filename!r} points outside it. Export it again.")
     settings = json.loads(_member(archive, "bundle.json", _TEXT_BYTES))
     version = settings["format_version"] if isinstance(settings, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Sized
 import numpy as np
 from numpy.typing import ArrayLike
 
+from edgefas import limits
 from edgefas.backends import open_backend
-from edgefas.backends.base import Setup
+from edgefas.backends.base import Backend, Setup
 from edgefas.boxes import faces_from_boxes
 from edgefas.bundle import Bundle
-from edgefas.errors import InputError
+from edgefas.errors import Error, InputError, LimitError
 from edgefas.evidence import Evidence, Readings, weigh
 from edgefas.files import StrPath
 from edgefas.frames import Color, Frame, as_frame
@@ -20,6 +21,15 @@ from edgefas.locator import SMALLEST_FACE, Locator
 from edgefas.networks import Precision
 from edgefas.policy import MIN_FACE_SIZE
 from edgefas.results import Prediction
+
+
+def _within_limit(frames: Iterable[object]) -> Iterator[object]:
+    """A camera's endless generator would otherwise fill the memory with results."""
+    known = len(frames) if isinstance(frames, Sized) else 0
+    for count, frame in enumerate(frames, 1):
+        if max(count, known) > limits.BATCH:
+            raise LimitError(f"The batch is past the limit of {limits.BATCH:,} frames. Split it.")
+        yield frame
 
 
 class Detector:
@@ -58,17 +68,27 @@ class Detector:
         self.bundle = model if isinstance(model, Bundle) else Bundle.load(model)
         self.policy = self.bundle.policy(min_face_size)
         setup = Setup(self.bundle, Locator.load(locator), min_face_size, tta, precision, threads)
-        self.runner = open_backend(backend, setup)
-
-    @property
-    def backend(self) -> str:
+        self._runner: Backend | None = open_backend(backend, setup)
+        self.backend: str = self._runner.name
         """The one that runs: "cpu" or "tensorrt"."""
-        return self.runner.name
+        self.precision = self._runner.form.partition("-")[0]
+        """The one that the backbone runs in: "int8", "fp16" or "fp32"."""
 
     @property
-    def precision(self) -> str:
-        """The one that the backbone runs in: "int8", "fp16" or "fp32"."""
-        return self.runner.form.partition("-")[0]
+    def runner(self) -> Backend:
+        if (runner := self._runner) is None:
+            raise Error("This Detector is closed. Make another.")
+        return runner
+
+    def close(self) -> None:
+        """Free its memory now. That is optional, and harmless twice."""
+        self._runner = None
+
+    def __enter__(self) -> "Detector":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __repr__(self) -> str:
         name = self.bundle.description.name
@@ -105,7 +125,7 @@ class Detector:
             raise InputError("predict_batch takes a list of frames. For one frame, use predict.")
         # A generator may refill one buffer, so its frames are judged as they are drawn.
         at_once = self.runner.batch if isinstance(frames, Sized) else 1
-        ready = (self._frame(frame, color, stream) for frame in frames)
+        ready = (self._frame(frame, color, stream) for frame in _within_limit(frames))
         while batch := list(itertools.islice(ready, at_once)):
             yield from map(self._largest_first, self.runner.read(batch))
 

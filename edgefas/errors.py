@@ -13,7 +13,7 @@ class InputError(Error):
 
 
 class LimitError(InputError):
-    """A picture is past a stated limit."""
+    """A picture or a batch is past a stated limit."""
 
 
 class ModelError(Error):

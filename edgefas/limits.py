@@ -4,6 +4,12 @@ PIXELS = 80_000_000
 SIDE = 32_768
 FACES = 1_024
 """In one frame."""
+BATCH = 100_000
+"""Frames in one call."""
+SETTINGS_BYTES = 5_000_000
+"""Of a config or a recipe."""
+TABLE_BYTES = 1_000_000_000
+"""Of a manifest."""
 CAMERAS = 10_000
 UPLOAD_BYTES = 32_000_000
 MODEL_BYTES = 1_500_000_000

@@ -1,13 +1,15 @@
+import contextlib
 import json
 import zipfile
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgefas import Detector, Gaussians, ModelError
 from edgefas.bundle import STARTER, Bundle
+from edgefas.calibration.known_attacks import passing_logits
 from edgefas.files import atomic_write
 
 
@@ -29,10 +31,10 @@ def small(tmp_path_factory):
     return path
 
 
-def rewritten(path, folder, settings=None, **members):
+def rewritten(path, folder, changes=None, **members):
     with zipfile.ZipFile(path) as old:
         content = {name: old.read(name) for name in old.namelist()}
-    content["bundle.json"] = json.dumps(json.loads(content["bundle.json"]) | (settings or {}))
+    content["bundle.json"] = json.dumps(json.loads(content["bundle.json"]) | (changes or {}))
     with zipfile.ZipFile(folder / "new.edgefas", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as new:
         for name, data in (content | members).items():
             if data is not None:
@@ -54,7 +56,7 @@ def test_the_shipped_models_are_small_and_say_what_they_are_for():
 
 
 @pytest.mark.parametrize(
-    ("settings", "members", "message"),
+    ("changes", "members", "message"),
     [
         ({"format_version": 2, "novelty": 1}, {}, "format version 2.*Upgrade"),
         ({"features": 3}, {}, "damaged"),
@@ -66,9 +68,9 @@ def test_the_shipped_models_are_small_and_say_what_they_are_for():
         ({}, {"factors.f32": bytes(128)}, "positive diagonal"),
     ],
 )
-def test_bad_content_names_the_cause(small, tmp_path, settings, members, message):
+def test_bad_content_names_the_cause(small, tmp_path, changes, members, message):
     with pytest.raises(ModelError, match=message):
-        Bundle.load(rewritten(small, tmp_path, settings, **members))
+        Bundle.load(rewritten(small, tmp_path, changes, **members))
 
 
 @given(st.floats(0, 1, exclude_max=True), st.integers(1, 255), st.booleans())
@@ -83,6 +85,30 @@ def test_damage_is_refused_or_harmless(small, place, flip, cut):
     except ModelError:
         return
     assert damaged.read_bytes() == small.read_bytes()
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner, max_size=2)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=300)
+@given(st.data())
+def test_any_value_in_the_description_is_refused_or_can_be_used(small, data):
+    part = whole = json.loads(Bundle.load(small).description.model_dump_json())
+    while True:
+        key = data.draw(st.sampled_from(list(part) if isinstance(part, dict) else range(len(part))))
+        if not isinstance(part[key], dict | list) or not data.draw(st.integers(0, 3)):
+            break
+        part = part[key]
+    part[key] = data.draw(JSON)
+    with contextlib.suppress(ModelError):
+        bundle = Bundle.load(rewritten(small, small.parent, whole))
+        assert len(passing_logits(bundle, 1)) <= 1
 
 
 def test_a_network_that_does_not_fit_is_refused(small, tmp_path, portrait):

@@ -156,10 +156,19 @@ def test_without_a_gpu_auto_says_so_and_tensorrt_is_an_error(caplog):
         pytest.skip("needs a machine with no GPU")
 
 
+def test_closing_twice_is_harmless(portrait):
+    with edgefas.Detector(backend="cpu") as detector:
+        assert len(detector.predict(portrait)) == 1
+    detector.close()
+    with pytest.raises(edgefas.Error, match="closed"):
+        detector.predict(portrait)
+
+
 def test_inference_imports_nothing_heavy_and_exits_cleanly():
     program = (
         "import edgefas, sys; edgefas.Detector(backend='cpu').predict(sys.argv[1]); "
-        "print(*{'torch', 'tensorrt', 'tensorrt_rtx', 'cv2', 'scipy'} & set(sys.modules))"
+        "print(*{'torch', 'tensorrt', 'tensorrt_rtx', 'cv2', 'scipy', 'ray', 'fastapi'}"
+        " & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", program, demo_portrait()], capture_output=True)
     assert (done.returncode, done.stdout.strip()) == (0, b"")

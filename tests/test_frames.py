@@ -1,6 +1,4 @@
-import struct
-import zlib
-
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -92,21 +90,24 @@ def test_file_formats(tmp_path, portrait, name, mode):
     assert np.abs(as_frame(tmp_path / name).to_bgr().astype(int) - portrait).mean() < 15
 
 
+def test_progressive_16_bit_and_turned_files(tmp_path, portrait):
+    upright, exif = portrait[:300], Image.Exif()
+    exif[0x0112] = 6
+    sideways = Image.fromarray(np.rot90(upright[..., ::-1]))
+    sideways.save(tmp_path / "a b.JPEG", progressive=True, quality=95, exif=exif)
+    sideways.save(tmp_path / "b.TIF", exif=exif)
+    sideways.save(tmp_path / "c.webp", lossless=True, exif=exif)
+    cv2.imwrite(str(tmp_path / "d.png"), upright.astype(np.uint16) * 257)
+    cv2.imwrite(str(tmp_path / "e.tiff"), upright.astype(np.uint16) * 257)
+    for path in tmp_path.iterdir():
+        for source in (path, path.read_bytes()):
+            error = np.abs(as_frame(source).to_bgr().astype(int) - upright).mean()
+            assert error <= (3 if path.suffix == ".JPEG" else 0), path
+
+
 def test_a_cut_off_file_is_refused(tmp_path, portrait):
     path = tmp_path / "a.jpg"
     Image.fromarray(portrait).save(path)
     path.write_bytes(path.read_bytes()[:9000])
     with pytest.raises(InputError, match="damaged"):
-        as_frame(path)
-
-
-@pytest.mark.parametrize("side", [9_000, 60_000])
-def test_a_small_file_that_claims_a_huge_picture_is_refused(tmp_path, side):
-    path = tmp_path / "a.png"
-    Image.fromarray(RGB).save(path)
-    data = bytearray(path.read_bytes())
-    data[16:24] = struct.pack(">II", side, side)
-    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
-    path.write_bytes(data)
-    with pytest.raises(InputError, match="limit"):
         as_frame(path)

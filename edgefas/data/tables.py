@@ -8,13 +8,16 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from edgefas import limits
 from edgefas.errors import InputError
 
 _TITLE_LINES = 20
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int = limits.TABLE_BYTES) -> str:
     try:
+        if path.stat().st_size > most:
+            raise InputError(f"{path} is past the limit of {most:,} bytes. Check the path.")
         return path.read_text("utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error

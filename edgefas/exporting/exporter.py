@@ -9,12 +9,12 @@ import onnx
 
 from edgefas.backends.cpu import CpuLocator
 from edgefas.bundle import STARTER, Bundle, check_destination
+from edgefas.calibration.parity import FORMS, MOST_FACES, Comparison, Parity
 from edgefas.data.faces import cut_faces
 from edgefas.data.samples import spread_over
 from edgefas.data.sources import load_samples
 from edgefas.errors import InputError, needs_extra
 from edgefas.evidence import Correction
-from edgefas.exporting.parity import FORMS, MOST_FACES, Comparison, Parity
 from edgefas.files import StrPath, atomic_write
 from edgefas.graphs.derive import derive
 from edgefas.graphs.quantise import quantise

@@ -1,7 +1,7 @@
 """From the one stored graph to the form that a back end runs."""
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from edgefas.errors import ModelError
 from edgefas.graphs.cpu_tuning import tune_for_cpu
@@ -18,6 +18,18 @@ _STEPS = {
 }
 
 
+def _points_outside(part: Message) -> bool:
+    """ONNX lets a tensor, at any depth, name a file that holds its numbers."""
+    if isinstance(part, onnx.TensorProto):
+        return part.data_location == onnx.TensorProto.EXTERNAL or len(part.external_data) > 0
+    fields = (value for field, value in part.ListFields() if field.message_type)
+    return any(
+        _points_outside(child)
+        for value in fields
+        for child in ([value] if isinstance(value, Message) else value)
+    )
+
+
 def parse(graph: bytes, name: str) -> onnx.ModelProto:
     try:
         model = onnx.load_model_from_string(graph)
@@ -25,6 +37,8 @@ def parse(graph: bytes, name: str) -> onnx.ModelProto:
         raise ModelError(f"{name} is not an ONNX model, or is damaged. Fetch it again.") from error
     if not model.graph.node:
         raise ModelError(f"{name} is an empty ONNX model. Fetch it again.")
+    if _points_outside(model):
+        raise ModelError(f"{name} points to a file outside itself. Export it as one file.")
     return model
 
 

@@ -14,13 +14,13 @@ from edgefas.bundle import Bundle, Description
 from edgefas.calibration.gaussians import fit_gaussians
 from edgefas.calibration.known_attacks import remember
 from edgefas.calibration.measurements import Measurements
+from edgefas.calibration.parity import MOST_FACES, Comparison
 from edgefas.calibration.thresholds import fit_thresholds
 from edgefas.data.faces import Locate, Located, cut_faces
 from edgefas.data.samples import spread_over
 from edgefas.data.tables import read_text
 from edgefas.errors import InputError
 from edgefas.evidence import Correction
-from edgefas.exporting.parity import MOST_FACES, Comparison
 from edgefas.gaussians import Gaussians
 from edgefas.graphs.quantise import quantise
 from edgefas.networks import BACKBONE_OUTPUTS, Network

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import Field, FilePath, NonNegativeFloat, PositiveInt, ValidationError
 
-from edgefas.data.tables import read_text
+from edgefas.data.yaml_files import read_yaml
 from edgefas.errors import InputError
 from edgefas.policy import Gates
 from edgefas.schema import Schema, explain
@@ -93,7 +93,7 @@ def load_recipe(name: str, changes: Sequence[str] = ()) -> Recipe:
     if not path.exists():
         raise InputError(f"No recipe {name!r}. Give a file, or {', '.join(built_in_recipes())}.")
     try:
-        settings: Any = yaml.safe_load(read_text(path))
+        settings: Any = read_yaml(path)
         for change in changes:
             key, equals, value = change.partition("=")
             if not equals:
@@ -107,4 +107,4 @@ def load_recipe(name: str, changes: Sequence[str] = ()) -> Recipe:
     except ValidationError as error:
         raise InputError(f"Recipe {name}: {explain(error)}") from error
     except (yaml.YAMLError, AttributeError, TypeError) as error:
-        raise InputError(f"Recipe {name} must be YAML, with keys in sections: {error}") from error
+        raise InputError(f"A change must be YAML, to a key within its section: {error}") from error

@@ -1,15 +1,14 @@
 """A site's cameras and outputs, from a YAML file or from the command line."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import yaml
 from pydantic import Field, SecretStr, ValidationError
 
 from edgefas import limits
-from edgefas.data.tables import read_text
+from edgefas.data.yaml_files import read_yaml
 from edgefas.errors import InputError
 from edgefas.schema import explain
 from edgefas.settings import DetectorSettings
@@ -32,48 +31,28 @@ class Site(DetectorSettings):
         return {name: address.get_secret_value() for name, address in self.cameras.items()}
 
 
-def name_cameras(sources: Sequence[str]) -> dict[str, str]:
+def name_cameras(sources: Sequence[str], taken: Collection[str] = ()) -> dict[str, str]:
     seen: Counter[str] = Counter()
     cameras: dict[str, str] = {}
     for source in sources:
         name = base = public_name(source)
-        while name in cameras:
+        while name in cameras or name in taken:
             seen[base] += 1
             name = f"{base}-{seen[base] + 1}"
         cameras[name] = source
     return cameras
 
 
-class _Loader(yaml.SafeLoader):
-    """A camera that is named twice must not vanish in silence."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = Counter(str(key.value) for key, _ in node.value)
-        for name in (name for name, count in names.items() if count > 1):
-            raise InputError(f"The config has {name!r} twice. Rename or remove one.")
-        return super().construct_mapping(node, deep)
-
-
 def load_site(path: Path | None, sources: Sequence[str], changes: Mapping[str, object]) -> Site:
     """The file's settings, with the command line's sources added and its options on top."""
+    settings = read_yaml(path) if path else {}
+    cameras = settings.get("cameras") or {}
+    if not isinstance(cameras, dict):
+        raise InputError(f"{path} needs `cameras:`, with a `name: address` line for each.")
+    given = {key: value for key, value in changes.items() if value is not None}
     try:
-        settings = yaml.load(read_text(path), _Loader) if path else {}
-        cameras = (settings.get("cameras") or {}) | name_cameras(sources)
-        given = {key: value for key, value in changes.items() if value is not None}
-        return Site.model_validate(settings | given | {"cameras": cameras})
-    # None of these is chained, since their messages quote the file, passwords and all.
-    except yaml.YAMLError as error:
-        line = (
-            error.problem_mark.line + 1
-            if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark
-            else 1
+        return Site.model_validate(
+            settings | given | {"cameras": cameras | name_cameras(sources, cameras)}
         )
-        raise InputError(
-            f"{path}, line {line}: not YAML. Indent with spaces, and quote addresses."
-        ) from None
-    except (AttributeError, TypeError):
-        raise InputError(
-            f"{path} needs `cameras:`, with a `name: address` line for each."
-        ) from None
-    except ValidationError as error:
+    except ValidationError as error:  # not chained, since its message quotes passwords
         raise InputError(f"Cannot use the settings: {explain(error)}") from None

@@ -12,6 +12,7 @@ import av
 import cv2
 import numpy as np
 
+from edgefas import limits
 from edgefas.errors import InputError
 from edgefas.frames import Format, Frame, as_frame
 from edgefas.images import check_size
@@ -22,6 +23,7 @@ TIMEOUTS = 5.0, 2.0
 _MOST_LAG = 0.25
 BARREN_SECONDS = 10.0
 """Packets with no picture for so long mean lost headers or a clock that jumped: reconnect."""
+_DECODER = {"max_pixels": str(limits.PIXELS)}  # so that a huge frame is never allocated
 _SLACK_SECONDS = 0.5
 _CLOCK_DRIFT = 0.001
 _BT709, _FULL_RANGE = 1, 2  # FFmpeg's numbers
@@ -116,11 +118,11 @@ class Lag:
 
 def _open(address: Address) -> "av.container.InputContainer":
     if is_file(address):  # an absolute path cannot be taken for a protocol
-        return av.open(str(Path(address).absolute()))
+        return av.open(str(Path(address).absolute()), options=_DECODER)
     if device := usb_device(address):
         return av.open(device, format="v4l2", timeout=TIMEOUTS)
     options = {"rtsp_transport": "tcp", "probesize": "32768", "analyzeduration": "100000"}
-    return av.open(str(address), options=options, timeout=TIMEOUTS)
+    return av.open(str(address), options=options | _DECODER, timeout=TIMEOUTS)
 
 
 def _stated_seconds(container: "av.container.InputContainer") -> float:
@@ -152,6 +154,9 @@ def _demuxed(
         if not container.streams.video:
             raise InputError("it holds no video")
         stream = container.streams.video[0]
+        if stream.codec_context is None:
+            raise InputError("its codec is not one that FFmpeg knows")
+        stream.codec_context.options = dict(_DECODER)
         if is_file(address):
             stream.thread_type = "AUTO"  # frame threads would add delay to a camera
         decode, lag_of = decoder_for(stream), Lag()
@@ -182,13 +187,13 @@ def _demuxed(
 
 
 def _piped(pipeline: str) -> Generator[Picture | None, None, None]:
-    limits = [
+    timeouts = [
         cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
         int(1000 * TIMEOUTS[0]),
         cv2.CAP_PROP_READ_TIMEOUT_MSEC,
         int(1000 * TIMEOUTS[1]),
     ]
-    capture = cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER, limits)
+    capture = cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER, timeouts)
     try:
         while (image := capture.read()[1]) is not None:
             yield Picture(partial(as_frame, image), None)

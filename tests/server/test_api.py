@@ -1,9 +1,7 @@
 import json
 import signal
 import socket
-import struct
 import time
-import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
@@ -16,6 +14,7 @@ import edgefas
 from edgefas import limits
 from edgefas.server.batcher import Batcher
 from edgefas.server.uploads import MOST_REQUESTS
+from tests.test_limits import png_that_claims
 from tests.video import rig
 
 TOKEN = "correct-horse-battery"
@@ -56,11 +55,6 @@ def test_waiting_requests_share_a_batch_on_the_gpu(gpu, portrait, monkeypatch):
     assert sum(sizes) == 4 and max(sizes) > 1
 
 
-def claiming(photo, side):
-    header = b"IHDR" + struct.pack(">II", side, side) + photo[24:29]
-    return photo[:12] + header + struct.pack(">I", zlib.crc32(header)) + photo[33:]
-
-
 def test_bad_uploads_are_refused_with_their_cause(plain, photo):
     too_long = bytes(limits.UPLOAD_BYTES + 1)
     for form, status, cause in (
@@ -68,8 +62,8 @@ def test_bad_uploads_are_refused_with_their_cause(plain, photo):
         ({"content": photo[:9000]}, 400, "damaged"),
         ({"files": {"note": (None, "text")}}, 400, "no file"),
         ({"files": [("a", photo), ("b", photo)]}, 400, "one file"),
-        ({"content": claiming(photo, 9_000)}, 413, "limit"),
-        ({"content": claiming(photo, 60_000)}, 413, "limit"),
+        ({"content": png_that_claims(9_000)}, 413, "limit"),
+        ({"content": png_that_claims(60_000)}, 413, "limit"),
         ({"content": too_long}, 413, "bytes"),
         ({"content": iter([too_long])}, 413, "bytes"),  # chunked, so with no stated length
     ):

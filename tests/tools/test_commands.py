@@ -1,5 +1,6 @@
 import os
 import shutil
+import subprocess
 import sys
 
 import cv2
@@ -24,6 +25,8 @@ def photos(tmp_path, portrait):
     [
         "predict",
         "stream",
+        "serve",
+        "scan",
         "calibrate",
         "export",
         "doctor",
@@ -92,9 +95,43 @@ def test_bad_input_exits_with_2(cli, tmp_path, monkeypatch, arguments, message):
     assert (done.status, done.out) == (2, "") and message in done.err
 
 
-def test_a_missing_extra_names_its_install_line(cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "psutil", None)
-    assert "pip install '.[bench]'" in cli("bench").err
+WITHOUT = """
+import sys
+class Missing:
+    def find_spec(self, name, *_, missing=sys.argv.pop(1)):
+        if name == missing:
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Missing())
+import edgefas.__main__
+"""
+
+
+@pytest.mark.parametrize(
+    ("missing", "arguments", "extra"),
+    [
+        ("psutil", "bench", "bench"),
+        ("av", "stream a.mp4", "stream"),
+        ("av", "serve", "serve"),
+        ("fastapi", "serve", "serve"),
+        ("av", "scan . -o a.jsonl", "scan"),
+        ("pyarrow", "scan . -o a.parquet", "scan"),
+        ("ray", "scan . -o a.jsonl --ray auto", "ray"),
+        ("ray", "stream a.mp4 --ray auto", "ray"),
+        ("torch", "train .", "train"),
+        ("torch", "train-locator . --teacher a.onnx", "train"),
+        ("torch", "export . -o a --model a.safetensors", "train"),
+        ("sklearn", "evaluate .", "report"),
+        ("matplotlib", "calibrate . -o a --report a.html", "report"),
+        ("huggingface_hub", "predict a.jpg --locator yunet", "yunet"),
+    ],
+)
+def test_a_missing_extra_names_its_install_line(tmp_path, missing, arguments, extra):
+    done = subprocess.run(
+        [sys.executable, "-c", WITHOUT, missing, *arguments.split()],
+        capture_output=True,
+        cwd=tmp_path,
+    )
+    assert done.returncode == 2 and f"pip install '.[{extra}]'" in done.stderr.decode()
 
 
 def test_doctor(cli):

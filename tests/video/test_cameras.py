@@ -153,7 +153,7 @@ def test_passwords_come_from_the_environment(monkeypatch):
         ("cameras:\n  - rtsp://a:secret@b", "name: address"),
         ("cameras:\n  a: rtsp://a:secret@b\n  a: b.mp4", "'a' twice"),
         ("cameras: {a: 0}\nmqqt: mqtt://a:secret@b", "mqqt"),
-        ("", "cameras"),
+        ("", "no settings"),
     ],
 )
 def test_a_bad_config_names_the_cause_and_no_password(tmp_path, text, message):
@@ -161,6 +161,13 @@ def test_a_bad_config_names_the_cause_and_no_password(tmp_path, text, message):
     with pytest.raises(edgefas.InputError, match=message) as caught:
         load_site(tmp_path / "site.yaml", [], {})
     assert "secret" not in str(caught.value) and caught.value.__cause__ is None
+
+
+def test_cameras_keep_their_names_and_none_is_lost(tmp_path):
+    path = tmp_path / "site.yaml"
+    path.write_bytes(b"\xef\xbb\xbfcameras:\r\n  007: a\r\n\r\n  no: 0\r\n  c.mp4: b\r\n")
+    addresses = load_site(path, ["c.mp4"], {}).addresses
+    assert addresses == {"007": "a", "no": "0", "c.mp4": "b", "c.mp4-2": "c.mp4"}
 
 
 def test_packets_without_pictures_lead_to_a_reconnect(rtsp, stopping, clip, detector, monkeypatch):

@@ -1,0 +1,41 @@
+"""Configs and recipes."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from edgefas import limits
+from edgefas.data.tables import read_text
+from edgefas.errors import InputError
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Keys stay as they are written, so cameras called `007` and `no` keep their names. A key
+        that is there twice must not vanish in silence."""
+        keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+        for name, count in Counter(key.value for key in keys).items():
+            if count > 1:
+                raise InputError(f"The file has {name!r} twice. Rename or remove one.")
+        for key in keys:
+            key.tag = self.DEFAULT_SCALAR_TAG
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    # No error is chained, since their messages quote the file, passwords and all.
+    try:
+        settings = yaml.load(read_text(path, limits.SETTINGS_BYTES), _Loader)
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise InputError(
+            f"{path}, line {mark.line + 1 if mark else 1}: not YAML. Indent with spaces, and put "
+            "addresses and Windows paths in 'single quotes'."
+        ) from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply. Check the path.") from None
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} holds no settings. Write a `key: value` line for each.")
+    return settings
