@@ -2,13 +2,17 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgefas.errors import InputError
+from edgefas.errors import Error, InputError
 
 _PATIENCE_SECONDS = 20
+
+
+class StorageError(Error):
+    """The file or its disk is at fault, not what was asked of it."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Database:
                 )
                 yield connection
         except sqlite3.DatabaseError as error:
-            raise InputError(
+            raise StorageError(
                 f"Cannot use the {self.kind} {self.path}: {error}. Check the file, its owner and "
                 "the free space."
             ) from error
@@ -54,6 +58,8 @@ class Database:
                     f"PRAGMA application_id={int.from_bytes(self.signature, 'big')};"
                     f"PRAGMA user_version={self.version}; COMMIT"
                 )
+        with self.transaction(), suppress(PermissionError):  # as on a Windows share
+            self.path.chmod(0o600)  # a copy or a restore may have loosened it
 
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator[sqlite3.Connection]:

@@ -35,6 +35,11 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
         ) from error
 
 
+def plain_name(name: object) -> str:
+    """As text that can be written in UTF-8, which a file's name need not be."""
+    return str(name).encode(errors="backslashreplace").decode()
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("EDGEFAS_CACHE") or platformdirs.user_cache_dir("edgefas"))
 

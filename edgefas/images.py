@@ -60,16 +60,20 @@ def read_pixels(source: StrPath | bytes | Image.Image) -> NDArray[Any]:
         raise LimitError(f"Cannot read {name}: {error}") from error
     except InputError as error:
         raise InputError(f"Cannot read {name}: {error}") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except Exception as error:  # each of Pillow's decoders has errors of its own
         cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
         raise InputError(f"Cannot read {name}: {cause}. Check the file.") from error
 
 
-def list_files(paths: Iterable[Path], suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
+def list_files(
+    paths: Iterable[Path],
+    suffixes: Collection[str] = IMAGE_SUFFIXES,
+    unlisted: dict[Path, str] | None = None,
+) -> list[Path]:
     """The files that are named, and those below the folders, each once."""
     files: dict[Path, Path] = {}
     for path in paths:
-        found = list(find_files(path, suffixes)) if path.is_dir() else [path]
+        found = list(find_files(path, suffixes, unlisted)) if path.is_dir() else [path]
         found = [file for file in found if file == path or not file.name.endswith(ANNOTATED)]
         if not found:
             kinds = "images" if suffixes == IMAGE_SUFFIXES else "images or videos"
@@ -79,11 +83,21 @@ def list_files(paths: Iterable[Path], suffixes: Collection[str] = IMAGE_SUFFIXES
     return list(files.values())
 
 
-def find_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> Iterator[Path]:
-    """In a fixed order. Hidden files and folders, such as macOS's ._ copies, are passed over."""
+def find_files(
+    folder: Path,
+    suffixes: Collection[str] = IMAGE_SUFFIXES,
+    unlisted: dict[Path, str] | None = None,
+) -> Iterator[Path]:
+    """In a fixed order. Hidden files and folders, such as macOS's ._ copies, are passed over.
+
+    A folder that cannot be listed is an error, or goes into `unlisted` with its message.
+    """
 
     def refuse(error: OSError) -> None:
-        raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from error
+        message = f"Cannot list {error.filename}: {error.strerror}."
+        if unlisted is None or Path(error.filename) == folder:
+            raise InputError(message) from error
+        unlisted[Path(error.filename)] = message
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))

@@ -1,6 +1,11 @@
+import contextlib
+import io
+
 import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from edgefas import InputError
@@ -103,6 +108,18 @@ def test_progressive_16_bit_and_turned_files(tmp_path, portrait):
         for source in (path, path.read_bytes()):
             error = np.abs(as_frame(source).to_bgr().astype(int) - upright).mean()
             assert error <= (3 if path.suffix == ".JPEG" else 0), path
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "GIF", "BMP"])
+@pytest.mark.filterwarnings("ignore::UserWarning")  # Pillow's, on damaged metadata
+@given(st.lists(st.tuples(st.integers(0, 400), st.integers(0, 255)), min_size=1, max_size=4))
+def test_a_damaged_file_is_read_or_refused(format, damage):
+    Image.fromarray(RGB).save(file := io.BytesIO(), format)
+    data = bytearray(file.getvalue())
+    for place, byte in damage:
+        data[place % len(data)] = byte
+    with contextlib.suppress(InputError):
+        assert as_frame(bytes(data)).pixels.dtype == np.uint8
 
 
 def test_a_cut_off_file_is_refused(tmp_path, portrait):

@@ -2,13 +2,12 @@
 
 import json as json_format
 import os
-import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.live import Live
@@ -22,6 +21,10 @@ from edgefas.video.events import CameraStatus, Event, TrackEvent, as_record
 from . import options
 from .output import printable, reserve_output
 from .signals import stop_on_signals
+
+if TYPE_CHECKING:  # they need the extra
+    from edgefas.video.config import Site
+    from edgefas.video.service import Events
 
 
 def _describe(event: Event) -> str:
@@ -87,6 +90,26 @@ def _table(cameras: Iterable[CameraStatus]) -> Table:
     return table
 
 
+def _run(site: "Site", events: "Events", json: bool, output: int) -> None:
+    from edgefas.video.service import Service
+
+    shows_table = not json and console.is_terminal and os.isatty(output)
+    write = (lambda line: console.print(Text(line))) if shows_table else partial(_write, output)
+    service: Service = Service(
+        site, events, {"stdout": _Lines(json, write, lambda: service.stop())}
+    )
+    stop_on_signals(service.stop)
+    cameras = events.status.values()
+    with (
+        Live(get_renderable=lambda: _table(cameras), console=console)
+        if shows_table
+        else nullcontext()
+    ):
+        service.run()
+    if failures := [f"Cannot read {name}: {cause}." for name, cause in events.failed_files.items()]:
+        raise InputError(f"{' '.join(failures)} Check the file.")
+
+
 def stream(
     sources: options.Cameras = None,
     config: options.Config = None,
@@ -118,7 +141,7 @@ def stream(
     """
     with needs_extra("stream"):
         from edgefas.video.config import load_site
-        from edgefas.video.service import Events, Service, detector_threads
+        from edgefas.video.service import detector_threads
         from edgefas.video.stream import Stream
 
     changes = {
@@ -134,26 +157,11 @@ def stream(
     site = load_site(config, sources or (), changes)
     if not site.cameras:
         raise InputError("Name a video file or a camera, or give a config with cameras in it.")
-    events: Events
-    if ray:
-        with needs_extra("ray"):
-            from edgefas.cluster.streaming import ClusterStream
-        events = ClusterStream(site, ray)
-    else:
-        events = Stream(site.addresses, site.open(detector_threads(site)))
-    shows_table = not json and console.is_terminal and sys.stdout.isatty()
-    output = reserve_output() if ray else 1
-    write = (lambda line: console.print(Text(line))) if shows_table else partial(_write, output)
-    service: Service = Service(
-        site, events, {"stdout": _Lines(json, write, lambda: service.stop())}
-    )
-    stop_on_signals(service.stop)
-    cameras = events.status.values()
-    with (
-        Live(get_renderable=lambda: _table(cameras), console=console)
-        if shows_table
-        else nullcontext()
-    ):
-        service.run()
-    if failures := [f"Cannot read {name}: {cause}." for name, cause in events.failed_files.items()]:
-        raise InputError(f"{' '.join(failures)} Check the file.")
+    if not ray:
+        return _run(site, Stream(site.addresses, site.open(detector_threads(site))), json, 1)
+    with needs_extra("ray"):
+        from edgefas.cluster.connection import connected
+        from edgefas.cluster.streaming import ClusterStream
+    output = reserve_output()
+    with connected(ray, site) as capacity:
+        _run(site, ClusterStream(site, capacity), json, output)

@@ -1,7 +1,6 @@
 """Joining a cluster, and giving each of its workers a detector."""
 
 import logging
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -46,13 +45,11 @@ class Capacity:
 
 @contextmanager
 def connected(address: str, settings: DetectorSettings) -> Iterator[Capacity]:
-    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
         raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
     try:
-        signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own would leave tracks unended
         resources = ray.cluster_resources()
         on_gpus = settings.backend != "cpu" and resources.get("GPU")
         kind = "GPU" if on_gpus else "CPU"

@@ -8,7 +8,7 @@ from typing import Any
 
 import ray
 
-from edgefas.cluster.connection import Assignment, Capacity, connected
+from edgefas.cluster.connection import Assignment, Capacity
 from edgefas.cluster.relay import LOST, Relay
 from edgefas.cluster.worker import Report, Worker
 from edgefas.errors import InputError
@@ -20,8 +20,8 @@ from edgefas.video.stream import Snapshot
 _SHARE = 0.5
 """Of a CPU or a GPU, for each worker. So half the cluster can carry them all."""
 _TICK_SECONDS = 0.05
-_RETRY_SECONDS = 0.5
-_SILENT_SECONDS = 3
+_RETRY_SECONDS, _RESTART_SECONDS = 0.5, 15
+_SILENT_SECONDS, _START_SECONDS = 3, 60
 
 
 def _is_path(address: str) -> bool:
@@ -35,15 +35,17 @@ class _Link:
     relay: Relay
     question: Any = None
     asked_at: float = 0
+    due: float = 0
+    is_broken: bool = False
 
 
 class ClusterStream:
     """Iterates as a Stream does."""
 
-    def __init__(self, site: Site, address: str) -> None:
+    def __init__(self, site: Site, capacity: Capacity) -> None:
         if site.record:
             raise InputError("With --ray no frame leaves its worker. Leave out `record`.")
-        self._site, self._address, self._assignment = site, address, Assignment.of(site)
+        self._site, self._capacity, self._assignment = site, capacity, Assignment.of(site)
         self.status = {name: CameraStatus(name) for name in site.cameras}
         self.failed_files: dict[str, str] = {}
         self.only_files = all(map(_is_path, site.addresses.values()))
@@ -54,13 +56,13 @@ class ClusterStream:
     def stop(self) -> None:
         self._is_stopping = True
 
-    def _start(self, capacity: Capacity) -> Iterator[_Link]:
+    def _start(self) -> Iterator[_Link]:
         cameras = [
             (name, str(Path(address).absolute()) if _is_path(address) else address)
             for name, address in self._site.addresses.items()
         ]
-        count = min(capacity.units, len(cameras))
-        actor: Any = ray.remote(max_restarts=-1, **capacity.options(_SHARE))(Worker)
+        count = min(self._capacity.units, len(cameras))
+        actor: Any = ray.remote(max_restarts=-1, **self._capacity.options(_SHARE))(Worker)
         for share in (dict(cameras[first::count]) for first in range(count)):
             relay = Relay({name: self.status[name] for name in share})
             yield _Link(actor.remote(self._assignment, share), relay)
@@ -70,40 +72,49 @@ class ClusterStream:
         try:
             report: Report = ray.get(question)
         except ray.exceptions.RayError as error:
-            if isinstance(error, ray.exceptions.RayTaskError):
+            # Ray restarts a worker for ever, unless it could not even be made.
+            if isinstance(error, ray.exceptions.ActorDiedError) and not link.relay.has_run:
                 raise InputError(
                     "A worker cannot start. Install the same edgefas on every node."
                 ) from error
             yield from link.relay.lose(LOST)
-            link.asked_at = time.time() + _RETRY_SECONDS
+            link.due = time.monotonic() + _RETRY_SECONDS
             return
         # A fault in the set-up ends the command. Later, one worker's must not harm the rest.
         if report.error and not link.relay.has_run:
             raise InputError(report.error)
         yield from link.relay.take(report, link.asked_at)
         self.failed_files |= report.failed_files
+        link.due = 0
         if report.error:
             yield from link.relay.lose(report.error)
-            ray.kill(link.actor, no_restart=False)
+            link.due, link.is_broken = time.monotonic() + _RESTART_SECONDS, True
         elif report.is_finished:
             links.remove(link)
 
+    def _round(self, links: list[_Link]) -> Iterator[Event]:
+        """A link's `due` is when to ask it, or, once asked, when it counts as lost."""
+        now = time.monotonic()
+        for link in (link for link in links if link.question is None and now >= link.due):
+            if link.is_broken:
+                ray.kill(link.actor, no_restart=False)
+            link.asked_at, link.question = time.time(), link.actor.report.remote()
+            link.due = now + (_SILENT_SECONDS if link.relay.has_run else _START_SECONDS)
+            link.is_broken = False
+        asked = {link.question: link for link in links if link.question is not None}
+        if not asked:
+            time.sleep(_TICK_SECONDS)
+            return
+        ray.wait(list(asked), timeout=_TICK_SECONDS)
+        answered, silent = ray.wait(list(asked), num_returns=len(asked), timeout=0)
+        for link in (asked[question] for question in silent if now > asked[question].due):
+            yield from link.relay.lose(LOST if link.relay.has_run else "no node has room for it")
+        for question in answered:
+            yield from self._hear(asked[question], links)
+
     def __iter__(self) -> Iterator[Event]:
-        with connected(self._address, self._site) as capacity:
-            links = list(self._start(capacity))
-            while links and not self._is_stopping:
-                for link in links:
-                    waited = time.time() - link.asked_at
-                    if link.question is None and waited >= 0:
-                        link.asked_at, link.question = time.time(), link.actor.report.remote()
-                    elif waited > _SILENT_SECONDS and link.relay.has_run:
-                        yield from link.relay.lose(LOST)
-                asked = {link.question: link for link in links if link.question is not None}
-                if not asked:
-                    time.sleep(_TICK_SECONDS)
-                    continue
-                ray.wait(list(asked), timeout=_TICK_SECONDS)
-                for question in ray.wait(list(asked), num_returns=len(asked), timeout=0)[0]:
-                    yield from self._hear(asked[question], links)
-            for link in links:
-                yield from link.relay.lose(None)
+        links = list(self._start())
+        while links and not self._is_stopping:
+            yield from self._round(links)
+        for link in links:
+            yield from link.relay.lose(None)

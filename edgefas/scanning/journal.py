@@ -10,11 +10,11 @@ from edgefas.database import Database
 from edgefas.errors import InputError
 from edgefas.scanning.rows import Row, Scanned
 
-_SCHEMA = "CREATE TABLE files (path BLOB PRIMARY KEY, stamp TEXT, rows TEXT NOT NULL)"
+_SCHEMA = "CREATE TABLE files (path BLOB PRIMARY KEY, name BLOB, stamp TEXT, rows TEXT NOT NULL)"
 
 
 def _key(path: Path) -> bytes:
-    return os.fsencode(path.absolute())
+    return os.fsencode(os.path.abspath(path))  # noqa: PTH100 (links stay apart)
 
 
 class Journal:
@@ -45,12 +45,14 @@ class Journal:
     def record(self, results: Iterable[tuple[Path, str, Scanned]]) -> None:
         with self._database.transaction(writes=True) as database:
             for path, stamp, scanned in results:
-                values = _key(path), None if scanned.error else stamp, json.dumps(scanned.rows)
-                database.execute("REPLACE INTO files VALUES (?, ?, ?)", values)
+                done = None if scanned.error else stamp
+                values = _key(path), os.fsencode(path), done, json.dumps(scanned.rows)
+                # A file that cannot be opened today keeps the rows that it gave before.
+                action = "IGNORE" if scanned.error and not scanned.rows else "REPLACE"
+                database.execute(f"INSERT OR {action} INTO files VALUES (?, ?, ?, ?)", values)
 
-    def rows(self, files: Iterable[Path]) -> Iterator[tuple[Path, Row]]:
+    def rows(self) -> Iterator[tuple[Path, Row]]:
+        """Of every file that was ever scanned into this table."""
         with self._database.transaction() as database:
-            for path in files:
-                query = "SELECT rows FROM files WHERE path = ?"
-                for row in json.loads(database.execute(query, [_key(path)]).fetchone()[0]):
-                    yield path, Row(*row)
+            for name, rows in database.execute("SELECT name, rows FROM files ORDER BY path"):
+                yield from ((Path(os.fsdecode(name)), Row(*row)) for row in json.loads(rows))

@@ -70,9 +70,11 @@ def _finish(
 def scan(
     archive: Sequence[Path], output: Path, settings: DetectorSettings, pool: Pool = on_this_machine
 ) -> Iterator[tuple[Path, Scanned]]:
-    """Yields each file as it is finished. The table is written when all are, in their order."""
+    """Yields each file as it is finished. The table is written when all are."""
     table = Table(output)
-    files = list_files(archive, IMAGE_SUFFIXES | VIDEO_SUFFIXES)
+    unlisted: dict[Path, str] = {}
+    files = list_files(archive, IMAGE_SUFFIXES | VIDEO_SUFFIXES, unlisted)
+    yield from ((folder, Scanned([], error)) for folder, error in unlisted.items())
     journal = Journal(output, settings.fingerprint())
     stamps = journal.unfinished(files)
     if len(stamps) < len(files):
@@ -80,4 +82,4 @@ def scan(
     if stamps:
         with pool(settings) as workers:
             yield from track(_finish(stamps, workers, journal), "Scanning", len(stamps))
-    table.write(journal.rows(files))
+    table.write(journal.rows())

@@ -2,13 +2,12 @@
 
 import itertools
 import json
-import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, get_type_hints
 
 from edgefas.errors import InputError, needs_extra
-from edgefas.files import atomic_write
+from edgefas.files import atomic_write, plain_name
 from edgefas.scanning.rows import Row
 
 _ROWS_A_GROUP = 20_000
@@ -16,8 +15,7 @@ _Writer = Callable[[BinaryIO, Iterator[dict[str, Any]]], None]
 
 
 def as_record(path: Path, row: Row) -> dict[str, Any]:
-    # Both formats are UTF-8, which a file's name need not be.
-    return {"file": os.fsencode(path).decode(errors="backslashreplace"), **row._asdict()}
+    return {"file": plain_name(path), **row._asdict()}
 
 
 def _write_lines(file: BinaryIO, records: Iterator[dict[str, Any]]) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
@@ -15,7 +16,9 @@ from fastapi_offline import FastAPIOffline
 
 import edgefas
 from edgefas.errors import Error, InputError, LimitError
+from edgefas.files import plain_name
 from edgefas.results import Face
+from edgefas.schema import explain
 from edgefas.server.feed import preview
 from edgefas.server.guard import Guard
 from edgefas.server.reviewing import review_routes
@@ -76,7 +79,11 @@ def _routes(station: Station) -> APIRouter:
     def status() -> dict[str, Any]:
         """The model, the cameras' health, recent events and the review queue."""
         model, detector, store = station.model, station.model.detector, station.store
-        described = detector.bundle.description
+        described, review, review_fault = detector.bundle.description, None, None
+        try:
+            review = store and asdict(store.summary())
+        except Error as error:  # the cameras must still be shown
+            review_fault = str(error)
         return {
             "model": {
                 "name": described.name,
@@ -88,7 +95,8 @@ def _routes(station: Station) -> APIRouter:
             },
             "cameras": [vars(c) | {"tracks": _tracks(c)} for c in station.stream.status.values()],
             "history": [as_record(event) for event in reversed(feed.recent.copy())],
-            "review": store and asdict(store.summary()),
+            "review": review,
+            "review_fault": review_fault,
         }
 
     @router.get("/picture", response_class=Response)
@@ -103,8 +111,13 @@ def _routes(station: Station) -> APIRouter:
     return router
 
 
+def _explain(request: Request, error: Exception) -> Response:
+    """FastAPI's own answer repeats the input, which need not fit into JSON."""
+    return JSONResponse({"detail": plain_name(explain(error))}, 422)  # type: ignore[arg-type]
+
+
 def _answer_with(status: int) -> Callable[[Request, Exception], Response]:
-    return lambda request, error: JSONResponse({"detail": str(error)}, status)
+    return lambda request, error: JSONResponse({"detail": plain_name(error)}, status)
 
 
 def make_app(station: Station, token: str | None) -> FastAPI:
@@ -114,6 +127,7 @@ def make_app(station: Station, token: str | None) -> FastAPI:
     app.add_middleware(Guard, token=token)
     for kind, status in ((LimitError, 413), (InputError, 400), (Error, 503)):
         app.add_exception_handler(kind, _answer_with(status))
+    app.add_exception_handler(RequestValidationError, _explain)
 
     # The guard checks the token. This only gives the OpenAPI page a field for it.
     described = [Depends(HTTPBearer(auto_error=False))] if token else []

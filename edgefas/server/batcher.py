@@ -58,11 +58,17 @@ class Batcher:
         while is_open:
             batch: dict[Future[Prediction], Frame] = {}
             is_open = self._gather(batch, self._model.detector.runner.batch)
-            try:
-                predictions = self._model.detector.predict_batch(list(batch.values()))
-            except Exception as error:
-                for future in batch:
+            self._judge(batch)
+
+    def _judge(self, batch: dict[Future[Prediction], Frame]) -> None:
+        try:
+            predictions = self._model.detector.predict_batch(list(batch.values()))
+        except Exception as error:
+            for future, frame in batch.items():
+                if len(batch) > 1:  # the others are not to blame
+                    self._judge({future: frame})
+                else:
                     future.set_exception(error)
-            else:
-                for future, prediction in zip(batch, predictions, strict=True):
-                    future.set_result(prediction)
+        else:
+            for future, prediction in zip(batch, predictions, strict=True):
+                future.set_result(prediction)

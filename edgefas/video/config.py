@@ -10,6 +10,7 @@ from pydantic import Field, SecretStr, ValidationError
 from edgefas import limits
 from edgefas.data.yaml_files import read_yaml
 from edgefas.errors import InputError
+from edgefas.files import plain_name
 from edgefas.schema import explain
 from edgefas.settings import DetectorSettings
 from edgefas.video.addresses import public_name
@@ -35,7 +36,7 @@ def name_cameras(sources: Sequence[str], taken: Collection[str] = ()) -> dict[st
     seen: Counter[str] = Counter()
     cameras: dict[str, str] = {}
     for source in sources:
-        name = base = public_name(source)
+        name = base = plain_name(public_name(source))
         while name in cameras or name in taken:
             seen[base] += 1
             name = f"{base}-{seen[base] + 1}"

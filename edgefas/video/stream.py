@@ -143,6 +143,7 @@ class Stream:
         if camera.reader.is_file:
             camera.is_finished = True
             cause = cause or (None if status.judged else "it holds no frame that can be read")
+            cause = cause or (f"{status.damaged} packets are damaged" if status.damaged else None)
             self.failed_files |= {status.name: cause} if cause else {}
         if status.online or cause != status.fault:
             yield CameraEvent("offline", status.name, cause, time.time())

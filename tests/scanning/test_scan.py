@@ -33,11 +33,11 @@ def archive(tmp_path, clip, portrait):
 
 def test_a_row_for_each_track_in_either_format(cli, archive, tmp_path, clip, detector):
     assert cli("scan", archive, archive / "pair.png", "-o", tmp_path / "a.jsonl").status == 0
-    left, right, video = rows = rows_of(tmp_path / "a.jsonl")
+    video, left, right = rows = rows_of(tmp_path / "a.jsonl")
     assert [(r["file"], r["track"]) for r in rows] == [
+        (f"{archive}/Día 1/a ! ${{HOME}}.MP4", 1),
         (f"{archive}/pair.png", 1),
         (f"{archive}/pair.png", 2),
-        (f"{archive}/Día 1/a ! ${{HOME}}.MP4", 1),
     ]
     for row, face in zip((left, right), detector.predict(archive / "pair.png"), strict=True):
         assert (row["verdict"], row["confidence"], row["x"]) == (
@@ -82,6 +82,22 @@ def test_changed_files_and_settings_are_scanned_again(cli, archive, tmp_path, po
     assert [scanned(), scanned()] == [3, 0]
     cv2.imwrite(str(archive / "wall.png"), portrait)
     assert [scanned(), scanned("--min-face-size", 60)] == [1, 3]
+
+
+def test_earlier_rows_are_never_lost(cli, archive, tmp_path, clip):
+    cli("scan", archive, "-o", tmp_path / "a.jsonl")
+    before = rows_of(tmp_path / "a.jsonl")
+    (archive / "pair.png").write_text("no longer a picture")
+    assert cli("scan", clip, archive / "pair.png", "-o", tmp_path / "a.jsonl").status == 2
+    assert [row for row in rows_of(tmp_path / "a.jsonl") if row["file"] != str(clip)] == before
+
+
+def test_damage_within_a_video_is_reported(cli, tmp_path, clip):
+    data = bytearray(clip.read_bytes())
+    data[len(data) // 3 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 3)
+    (tmp_path / "a.mp4").write_bytes(data)
+    (record,) = cli("scan", tmp_path / "a.mp4", "-o", tmp_path / "a.jsonl", "--json").records
+    assert "damaged" in record["error"] and record["tracks"]
 
 
 def test_no_other_file_is_written_over(cli, archive, tmp_path):

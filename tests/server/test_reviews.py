@@ -112,6 +112,21 @@ def test_a_newer_or_foreign_store_is_left_alone(tmp_path, change, cause):
     assert (tmp_path / STORE_FILE).read_bytes() == before
 
 
+def test_bad_requests_and_a_lost_store(serve, tmp_path):
+    add(ReviewStore.create(tmp_path))
+    (tmp_path / STORE_FILE).chmod(0o644)
+    server, json = serve("--review", tmp_path), {"Content-Type": "application/json"}
+    assert (tmp_path / STORE_FILE).stat().st_mode & 0o777 == 0o600
+
+    def label(body, headers=json):
+        return server.http.put("/v1/reviews/1/label", content=body, headers=headers).status_code
+
+    for body in (b'{"label":NaN}', b'{"\\ud800":1}', b'{"label":"\\ud800a"}', b"\xfc", b"[" * 9000):
+        assert {label(body), label(body, {})} <= {400, 422}
+    (tmp_path / STORE_FILE).unlink()
+    assert label(b'{"label":"live"}') == 503 and STORE_FILE in server.status()["review_fault"]
+
+
 def test_an_acknowledged_label_survives_kill_9(serve, tmp_path):
     store = ReviewStore.create(tmp_path)
     entries, server = [add(store) for _ in range(20)], serve("--review", tmp_path)

@@ -28,6 +28,7 @@ async function refresh() {
   showCameras(status);
   await showReview(status);
   if (fault) warn(`The new model was not taken up. ${fault}`);
+  else if (status.review_fault) warn(status.review_fault);
   else warn(status.review?.is_full ? "The review store is full of labelled entries, so new ones are not kept." : "");
 }
 

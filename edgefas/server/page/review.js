@@ -73,7 +73,8 @@ function makeCard(entry) {
   for (const [index, label] of [...new Set(["live", ...kinds, entry.label ?? "live"])].entries()) {
     const key = index ? String(index) : "L";
     const button = make("button", index ? "" : "primary", label === "spoof" ? "Other attack" : capital(label));
-    button.onclick = () => attempt(setLabel(entry, card, label));
+    // The second half of a double click would land on the next face.
+    button.onclick = ({ detail }) => detail > 1 || attempt(setLabel(entry, card, label));
     if (labelled) button.ariaPressed = label === entry.label;
     if (index < 10) {
       const hint = make("kbd", "", key);
@@ -130,9 +131,10 @@ function explainEmpty(title, text) {
   $("#no-entries").hidden = list.children.length > 0;
 }
 
-export async function showReview({ review, model }) {
+export async function showReview({ review, review_fault, model }) {
   Object.assign($("#waiting"), { hidden: !review?.waiting, textContent: review?.waiting });
   $("#filter").hidden = !review;
+  if (review_fault) return explainEmpty("The review queue cannot be read", review_fault);
   if (!review) return explainEmpty("The review queue is off", "No face is stored. To turn it on, start the server with --review FOLDER.");
   kinds = [...new Set([...model.attacks, "spoof", ...Object.keys(review.labels)])].filter((kind) => kind !== "live");
   const done = Object.values(review.labels).reduce((sum, count) => sum + count, 0);
