@@ -1,4 +1,4 @@
-"""The model bundle: one versioned zip file with no pickle in it. docs/bundles.md has the format."""
+"""The model bundle: one versioned zip file with no pickle in it. docs/formats.md has the format."""
 
 import json
 import zipfile

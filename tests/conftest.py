@@ -14,6 +14,7 @@ import edgefas
 from edgefas.bench.scenes import Scenes, demo_portrait
 from edgefas.gpu.runtime import cuda
 from tests import emulator
+from tests.server.running import Running
 from tests.video import rig
 
 hypothesis.settings.register_profile(
@@ -153,3 +154,8 @@ def rtsp(stopping, tmp_path):
 @pytest.fixture(scope="session")
 def clip(tmp_path_factory, portrait):
     return rig.write_video(tmp_path_factory.mktemp("clip") / "clip.mp4", rig.swaying(portrait, 60))
+
+
+@pytest.fixture
+def serve(stopping):
+    return lambda *arguments, **settings: stopping(Running(*arguments, **settings))

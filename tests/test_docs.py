@@ -1,16 +1,24 @@
+import json
 import re
 import runpy
+import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 from edgefas.bench.scenes import demo_portrait
+from edgefas.data.reviews import ReviewStore
+from edgefas.tools.main import app
+from tests.server.test_reviews import add
+from tests.training.test_trainer import toy
 from tests.video import rig
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_python_in_the_readme_and_the_api_page_runs(tmp_path, monkeypatch, capsys):
@@ -40,3 +48,71 @@ def test_the_door_example(tmp_path, portrait, monkeypatch, capsys):
     runpy.run_path(str(ROOT / "examples" / "door.py"))
     seconds = [float(line.split()[2]) for line in capsys.readouterr().out.splitlines()]
     assert seconds and max(seconds) <= 1
+
+
+def test_the_webcam_example(clip):
+    pytest.importorskip("tkinter")
+    if not shutil.which("xvfb-run"):
+        pytest.skip("xvfb-run is not on PATH")
+    command = ["xvfb-run", "--auto-servernum", sys.executable, ROOT / "examples/webcam.py", clip]
+    assert subprocess.check_output(command, text=True) == "Showed 60 frames.\n"
+
+
+@pytest.mark.gpu
+def test_the_pycuda_example(real_gpu):
+    pytest.importorskip("pycuda")
+    command = [sys.executable, ROOT / "examples/pycuda_frames.py", demo_portrait()]
+    assert subprocess.check_output(command, text=True).startswith("live")
+
+
+def commands(page):
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
+    return [
+        shlex.split(line) for line in blocks.splitlines() if line.startswith(("edgefas", "curl"))
+    ]
+
+
+# These need a camera, a GPU, a cluster, or data or weights that are not ours, so only their
+# options are checked here. Other tests run the same commands on stand-ins.
+ELSEWHERE = re.compile(r"rtsp://|nvargus|--engines|--ray|=[A-Z]{3}|yunet|--recipe|TERMS|teacher")
+SHORT = toy({"precision": "fp32"})
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch, site, clip):
+    """The files that the docs name."""
+    monkeypatch.chdir(tmp_path)
+    for name in ("photos", "recordings"):
+        Path(name).mkdir()
+    for name in ("photo.jpg", "door.jpg", "photos/a.jpg"):
+        shutil.copy(site / "live/0/1.jpg", name)
+    for name in ("door.mp4", "recordings/a.mp4"):
+        shutil.copy(clip, name)
+    shutil.copytree(site, "site")
+    Path("site/painted").rename("site/latex")
+    Path("footage").mkdir()
+    for number, path in enumerate(site.glob("live/*/1.jpg")):
+        shutil.copy(path, f"footage/{number}.jpg")
+    rows = (f"{path},{path.parts[1]}" for path in Path("site").rglob("*.jpg"))
+    Path("manifest.csv").write_text("\n".join(["path,label", *rows]))
+    store, jpeg = ReviewStore.create(Path("reviews")), Path("photo.jpg").read_bytes()
+    store.label(add(store, jpeg, box=(115, 82, 90, 112)), "live")
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
+def test_the_commands_run(page, desk, cli, serve):
+    server = None
+    for words in commands(page):
+        if words[0] == "curl":
+            asked = [word.replace("http://127.0.0.1:8000", server.url) for word in words]
+            (face,) = json.loads(subprocess.check_output([*asked, "--noproxy", "*"]))["faces"]
+            assert face["verdict"] == "live"
+        elif ELSEWHERE.search(" ".join(words)):
+            get_command(app).commands[words[1]].make_context(words[1], words[2:])
+        elif words[1] == "serve":
+            server = serve(*words[2:])
+        else:
+            if checkpoint := next((word for word in words if word.endswith(".safetensors")), None):
+                cli("train", "site", "-o", checkpoint.removesuffix(".safetensors"), *SHORT)
+            done = cli(*words[1:], *(SHORT if words[1] == "train" else ()))
+            assert done.status == 0, (words, done.err)

@@ -20,7 +20,9 @@ log = logging.getLogger(__name__)
 def train(
     data: options.Data,
     output: options.Output = Path("runs/model.edgefas"),
-    recipe: Annotated[str, Option(help="starter, ca-fas, dise, or a YAML file.")] = "starter",
+    recipe: Annotated[
+        str, Option(help="starter, teacher, ca-fas, dise, or a YAML file.")
+    ] = "starter",
     changes: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Change the recipe. Can be repeated."),

@@ -16,9 +16,9 @@ from edgefas.video.service import Service
 from tests.video import rig
 
 
-def add(store, jpeg=b"pixels", age_days=0):
+def add(store, jpeg=b"pixels", age_days=0, box=(1, 2, 3, 4)):
     doubt = Doubt(time.time() - 86400 * age_days, "door", 1, "unfamiliar", "live", 0.6)
-    return store.add(doubt, [Picture(jpeg, (1, 2, 3, 4))])
+    return store.add(doubt, [Picture(jpeg, box)])
 
 
 def ids(store):
