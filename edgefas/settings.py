@@ -2,7 +2,9 @@
 
 import hashlib
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
 
 from edgefas.bundle import Bundle
 from edgefas.detector import Detector
@@ -11,11 +13,15 @@ from edgefas.policy import MIN_FACE_SIZE
 from edgefas.schema import Schema
 
 
+def _lower(value: object) -> str:
+    return str(value).lower()
+
+
 class DetectorSettings(Schema):
     model_config = {"allow_inf_nan": True}  # noqa: RUF012 (Detector checks the values)
 
     model: Path | None = None
-    backend: Literal["auto", "tensorrt", "cpu"] = "auto"
+    backend: Annotated[Literal["auto", "tensorrt", "cpu"], BeforeValidator(_lower)] = "auto"
     locator: str | None = None
     min_face_size: float = MIN_FACE_SIZE
 

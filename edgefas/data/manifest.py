@@ -36,6 +36,8 @@ def read_manifest(path: Path) -> list[Sample]:
             samples.append(_sample(path, row))
         except InputError as error:
             raise InputError(f"{place}: {error}") from error
+    if not samples:
+        raise InputError(f"{path} has no rows below its header. Add some.")
     if len({sample.split is None for sample in samples}) > 1:
         raise InputError(f"Some rows of {path} have a split and others none. Fill them all in.")
     return samples

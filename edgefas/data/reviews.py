@@ -70,8 +70,8 @@ class Summary:
 
 def checked_label(word: str) -> str:
     label = label_named(word)
-    if len(label) > LONGEST_LABEL or not label.isprintable():
-        raise InputError(f"A label is plain text of at most {LONGEST_LABEL} characters.")
+    if len(label) > LONGEST_LABEL:
+        raise InputError(f"A label has at most {LONGEST_LABEL} characters.")
     if label == LIVE != word:  # "real", typed as the name of an attack, must not open the door
         raise InputError(f"{word!r} means a live person. Choose live, or name the attack.")
     return label

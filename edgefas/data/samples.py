@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -53,7 +54,10 @@ class Sample:
 
 
 def label_named(word: str) -> str:
-    name = " ".join(word.lower().split())
+    """Any unknown word is a kind of attack, so a stray mark must not make one of `live`."""
+    name = " ".join(unicodedata.normalize("NFKC", word).lower().split()).strip(".,;: ")
+    if not name.isprintable():
+        raise InputError(f"The label {word!r} holds a hidden character. Type it again.")
     if not any(letter.isalpha() for letter in name) or name in ("true", "false", "yes", "no"):
         raise InputError(
             f"The label {word!r} does not say which class it is, and data sets disagree on "

@@ -82,6 +82,9 @@ def degrade(image: Image, rng: np.random.Generator, detail: float) -> Image:
         image = np.asarray(cv2.addWeighted(image, 1 + amount, soft, -amount, 0))
     if rng.random() < 0.25:
         image = add_noise(image, rng, log_uniform(rng, 1.5, 20))
+    if rng.random() < 0.06:  # the colour bands of a starved codec
+        bands = rng.uniform(10, 32, 3)
+        image = apply_curves(image, np.rint(_LEVELS * bands) / bands)
     if rng.random() < 0.4:
         image = compress(image, int(rng.integers(30, 95)))
     return image

@@ -11,7 +11,7 @@ from edgefas import InputError
 from edgefas.data.faces import labelled_face, readable
 from edgefas.data.layouts import LAYOUTS
 from edgefas.data.media import read_sample
-from edgefas.data.samples import Sample, check_subjects, with_splits
+from edgefas.data.samples import Sample, check_subjects, label_named, with_splits
 from edgefas.data.sources import load_samples, select
 
 CLEAN = """path,label,split,subject,x,y,w,h
@@ -203,3 +203,10 @@ def test_a_label_with_no_box_is_the_largest_faces():
     found = np.float32([[0, 0, 50, 50], [99, 0, 90, 90]])
     assert labelled_face(Sample("a", "live", "a"), found) == 1
     assert labelled_face(Sample("a", "live", "a", box=(2, 2, 50, 50)), found) == 0
+
+
+@pytest.mark.parametrize("word", ["Live.", " REAL ", "\uff4c\uff49\uff56\uff45", "live\u00a0"])
+def test_a_stray_mark_does_not_make_live_an_attack(word):
+    assert label_named(word) == "live"
+    with pytest.raises(InputError, match="hidden character"):
+        label_named(f"{word}\u200b")
