@@ -7,7 +7,7 @@ from edgefas import limits
 from edgefas.errors import InputError
 
 FACE_FLOATS = 16
-BOX, LANDMARKS, SCORE, FRAME = slice(0, 4), slice(4, 14), 14, 15
+BOX, LANDMARKS, SCORE = slice(0, 4), slice(4, 14), 14
 MIRRORED_LANDMARKS = [1, 0, 2, 4, 3]
 
 

@@ -1,7 +1,11 @@
-"""Imports run one way."""
+"""Imports run one way, and an install brings only what it should."""
 
 import ast
+import re
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[1] / "edgefas"
 # Each may import those before it, and the plain modules at the top of the package.
@@ -41,3 +45,13 @@ def test_no_layer_imports_a_later_one():
 
 def test_each_heavy_library_has_one_importer():
     assert {(name[0], part) for part, name in imports() if name[0] in OWNERS} == set(OWNERS.items())
+
+
+def test_a_jetson_keeps_jetpacks_opencv_and_tensorrt():
+    def installed(release):
+        machine = {"platform_release": release, "extra": ""}
+        wanted = map(Requirement, metadata.requires("edgefas"))
+        return " ".join(r.name for r in wanted if not r.marker or r.marker.evaluate(machine))
+
+    assert "opencv" in installed("6.8.0-generic")
+    assert not re.search("opencv|tensorrt", installed("5.15.148-tegra"))

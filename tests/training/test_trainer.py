@@ -1,6 +1,7 @@
 """Whole runs, on a toy task: an attack is the portrait with stripes across it."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -104,7 +105,8 @@ def test_train_export_and_teach(cli, data, tmp_path):
         "schedule.warmup_steps": 0,
         "teacher.checkpoint": checkpoint_of(model),
     }
-    assert "teacher 0." in cli("train", data / "a", "-o", student, *toy(changes)).err
+    taught = cli("train", data / "a", "-o", student, *toy(changes | {"frozen": 0.5}))
+    assert re.search(r"teacher \d\.\d+, features \d", taught.err), taught.err
     assert_exported_faithfully(student, {"fp32": 1e-4, "fp16": 0.02})
 
 
