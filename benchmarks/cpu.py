@@ -33,11 +33,12 @@ def _deepface(models: Path, home: Path) -> Callable[[Any], Any]:
 def main(
     models: Annotated[Path, typer.Argument(help="The folder with YuNet and both MiniFASNets.")],
     image: Annotated[Path | None, typer.Option(help="The portrait to make frames from.")] = None,
+    model: Annotated[Path | None, typer.Option(help="By default, the starter.")] = None,
     deepface: Annotated[bool, typer.Option("--deepface", help="Time deepface too.")] = False,
     seconds: float = 2,
 ) -> None:
     print(describe_cpu())
-    scenes, detector = Scenes(image), edgefas.Detector(backend="cpu")
+    scenes, detector = Scenes(image), edgefas.Detector(model, "cpu")
     with tempfile.TemporaryDirectory() as home:
         others = {"deepface": _deepface(models, Path(home))} if deepface else {}
         for size, faces in CASES:

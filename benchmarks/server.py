@@ -17,6 +17,7 @@ import typer
 
 import edgefas
 from edgefas.bench.scenes import Scenes
+from edgefas.images import reuse_decoding_memory
 from edgefas.processor import worker_count
 from edgefas.server.uploads import MOST_REQUESTS
 
@@ -60,6 +61,7 @@ def main(
     image: Annotated[Path | None, typer.Option(help="The portrait to make frames from.")] = None,
     seconds: float = 2,
 ) -> None:
+    reuse_decoding_memory(worker_count())  # as the server does
     detector, scenes = edgefas.Detector(threads=1), Scenes(image)
     command = [sys.executable, "-m", "edgefas", "serve", "--port=0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:

@@ -86,8 +86,9 @@ def errors(manifest: str, detector: edgefas.Detector, rate: float) -> None:
 def main(
     models: Annotated[Path, typer.Argument(help="The folder with YuNet and both MiniFASNets.")],
     manifest: Annotated[str | None, typer.Option(help="Also play its test frames.")] = None,
+    model: Annotated[Path | None, typer.Option(help="By default, the starter.")] = None,
 ) -> None:
-    detector = edgefas.Detector(backend="cpu")
+    detector = edgefas.Detector(model, "cpu")
     speed(models, detector)
     for rate in (10, 30) if manifest else ():
         errors(str(manifest), detector, rate)

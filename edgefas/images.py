@@ -23,6 +23,11 @@ ANNOTATED = ".edgefas.jpg"
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 
 
+def reuse_decoding_memory(workers: int) -> None:
+    """For a whole process. Fresh pages for each 4K picture cost as much as decoding it."""
+    Image.core.set_blocks_max(max(4 * workers, Image.core.get_blocks_max()))  # of 16 MB each
+
+
 def check_size(width: int, height: int) -> None:
     if width == 0 or height == 0:
         raise InputError(f"The frame is empty ({width} x {height}). Check what captured it.")

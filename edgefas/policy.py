@@ -20,6 +20,8 @@ class Gates(Schema):
     min_visible: float = 0.5
     min_brightness: float = 20
     max_glare: float = 0.5
+    max_glare_to_accuse: float = 0.03
+    """Burnt-out skin looks like a screen, so past this a would-be spoof is only too bright."""
     min_colour: float = 1.0
     min_sharpness: float = 0.15
     max_noise: float = 4.5
@@ -82,7 +84,10 @@ class Policy:
             and self.gaussians[evidence.nearest].live
         ):
             return Verdict.LIVE
-        return Verdict.SPOOF if evidence.logit < limit.spoof_logit else Reason.AMBIGUOUS
+        if evidence.logit >= limit.spoof_logit:
+            return Reason.AMBIGUOUS
+        is_burnt = evidence.quality.glare > self.gates.max_glare_to_accuse
+        return Reason.TOO_BRIGHT if is_burnt else Verdict.SPOOF
 
     def judge(self, evidence: Evidence) -> Face:
         outcome = self._decide(evidence)

@@ -36,12 +36,7 @@ SPOILS = {
 
 @pytest.mark.parametrize("live", [True, False], ids=["person", "attack"])
 @pytest.mark.parametrize("name", SPOILS)
-def test_a_poor_capture_neither_accuses_a_person_nor_helps_an_attack(
-    request, detector, frames, name, live
-):
-    if live and name in ("blur", "bright"):
-        reason = "a known weakness of the starter: see docs/model-card.md"
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+def test_a_poor_capture_neither_accuses_a_person_nor_helps_an_attack(detector, frames, name, live):
     spoil = SPOILS[name]
     for sample in [s for s in frames if s.split == "val" and (s.label == "live") == live][::4]:
         image = read_sample(sample)
@@ -56,3 +51,12 @@ def test_a_live_face_and_a_spoof_in_one_frame(detector, frames):
     nuaa = {s.label: read_sample(s) for s in frames if (s.source, s.split) == ("nuaa", "val")}
     faces = detector.predict(np.hstack([nuaa["live"], nuaa["print"]]))[:2]
     assert {face.box[0] < 640: face.verdict for face in faces} == {True: "live", False: "spoof"}
+
+
+@pytest.mark.parametrize("margin", [0, 0.15, 0.3])
+def test_an_attack_cut_to_inside_its_edge_is_not_live(detector, frames, margin):
+    for sample in [s for s in frames if s.split == "val" and s.label != "live"]:
+        x, y, w, h = sample.box
+        left, top = max(int(x - margin * w), 0), max(int(y - margin * h), 0)
+        part = read_sample(sample)[top : int(y + h + margin * h), left : int(x + w + margin * w)]
+        assert not detector.predict(part, [(x - left, y - top, w, h)])[0].is_live, sample.path

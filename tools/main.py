@@ -7,6 +7,8 @@ import sys
 import typer
 
 from edgefas.errors import Error
+from edgefas.images import reuse_decoding_memory
+from edgefas.processor import worker_count
 
 from . import (
     bench,
@@ -60,6 +62,7 @@ def main() -> None:
     log = logging.getLogger("edgefas")
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)
+    reuse_decoding_memory(worker_count())
     try:
         app(prog_name="edgefas")
     except Error as error:

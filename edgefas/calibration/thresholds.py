@@ -8,13 +8,16 @@ from edgefas.errors import InputError
 from edgefas.evidence import Evidence
 from edgefas.policy import Thresholds
 
+_TO_ACCUSE = -1
+"""Blur alone can take a live face a little below even odds."""
+
 
 def fit_thresholds(
     live: Sequence[Evidence], attacks: Sequence[Evidence], apcer: float, reject_rate: float
 ) -> Thresholds:
     """Pass at most `apcer` of the attacks, and call `reject_rate` of the live faces unfamiliar.
 
-    Live never needs less than even odds, and spoof never starts above them, however well a small
+    Live never needs less than even odds, and spoof starts well below them, however well a small
     validation set separates.
     """
     # Midway between the last attack that may pass and the first that may not.
@@ -25,7 +28,7 @@ def fit_thresholds(
     )
     return Thresholds(
         live_logit=max(float(attack_logit) + 1e-6, 0),
-        spoof_logit=min(float(lowest_live_logit), 0),
+        spoof_logit=min(float(lowest_live_logit), _TO_ACCUSE),
         min_face_logit=min(float(lowest_face_logit), 0),
         max_distance=float(
             np.quantile([e.distance for e in live], 1 - reject_rate, method="higher")

@@ -31,8 +31,6 @@ def expose(image: Image, rng: np.random.Generator, strength: float = 1.0) -> Ima
     gain = np.exp(strength * (rng.normal(-0.05, 0.2) + rng.normal(0, 0.05, 3)))
     if rng.random() < 0.12:  # a dim room
         gain *= rng.uniform(0.25, 0.6)
-    elif rng.random() < 0.07:  # a camera that has not caught up with the light
-        gain *= log_uniform(rng, 1.3, 3.5)
     gamma, haze = np.exp(strength * rng.normal(0, 0.15)), strength * rng.normal(0, 0.025)
     image = saturate(image, np.exp(strength * rng.normal(-0.05, 0.2)))
     return apply_curves(image, (haze + (1 - haze) * _LEVELS**gamma) * gain)
@@ -73,7 +71,7 @@ def degrade(image: Image, rng: np.random.Generator, detail: float) -> Image:
     """Low-quality augmentation. `detail` is the size in pixels of the finest detail that counts."""
     choice = rng.random()
     if choice < 0.2:
-        image = np.asarray(cv2.GaussianBlur(image, (0, 0), detail * log_uniform(rng, 0.4, 3)))
+        image = np.asarray(cv2.GaussianBlur(image, (0, 0), detail * log_uniform(rng, 0.4, 2.2)))
     elif choice < 0.3:
         image = motion_blur(image, rng, detail * rng.uniform(2, 7))
     elif choice < 0.4:  # a camera's own sharpening
@@ -82,9 +80,6 @@ def degrade(image: Image, rng: np.random.Generator, detail: float) -> Image:
         image = np.asarray(cv2.addWeighted(image, 1 + amount, soft, -amount, 0))
     if rng.random() < 0.25:
         image = add_noise(image, rng, log_uniform(rng, 1.5, 20))
-    if rng.random() < 0.06:  # the colour bands of a starved codec
-        bands = rng.uniform(10, 32, 3)
-        image = apply_curves(image, np.rint(_LEVELS * bands) / bands)
     if rng.random() < 0.4:
         image = compress(image, int(rng.integers(30, 95)))
     return image

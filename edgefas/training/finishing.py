@@ -132,10 +132,11 @@ def _draft(model: Objective, graph: bytes, sampler: Sampler, faces: Sequence[Loc
         f"{recipe.targets.reject_rate:.1%} of live faces unfamiliar."
     )
     names = sampler.classes.names
+    least = max(recipe.views.min_surroundings, recipe.targets.surroundings)
     description = Description(
         name=recipe.name,
         precision=recipe.precision,
-        views=recipe.views,
+        views=recipe.views.model_copy(update={"min_surroundings": least}),
         features=model.network.width,
         gaussians=tuple(GaussianName(name=name, live=k == 0) for k, name in enumerate(names)),
         gates=recipe.gates.for_view(recipe.views.size),

@@ -51,6 +51,8 @@ class Targets(Schema):
     apcer: tuple[Share, Share] = (0.02, 0.02)
     """For the face alone, and with its surroundings."""
     reject_rate: Share = 0.03
+    surroundings: Annotated[float, Field(ge=1)] = 1
+    """In face sizes. With less in the picture, the bundle judges a face alone."""
 
 
 class Teacher(Schema):

@@ -12,7 +12,7 @@ from edgefas.results import Face, Reason, Verdict
 GATHERING, STALE, FROZEN = "gathering", "stale", "frozen"
 STALE_SECONDS = 0.6
 _TO_GAIN, _TO_KEEP, _MOST = 0.3, 0.15, 0.5
-_SPOOF, _MOST_DEBT, _MOST_DOUBT = -0.6, -2.0, -0.4
+_SPOOF, _MOST_DEBT, _MOST_DOUBT = -0.6, -2.0, -0.1
 _SPOOF_COST, _REPEAT_COST = 4, 0.35
 _FEWEST_FRAMES = 4
 _LONGEST_STEP = 0.2  # a gap between frames is no evidence of life

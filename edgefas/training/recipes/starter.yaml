@@ -8,7 +8,8 @@ augment: { synthetic: [0.12, 0.55], no_face: 0.04 }
 label_smoothing: 0.04
 # A few of the validation frames' attacks show no edge and score like live faces. A threshold
 # that keeps them out turns most people away.
-targets: { apcer: [0.02, 0.045] }
+# A frame cut close to the face may hide an edge, so it gets a crop's stricter thresholds.
+targets: { apcer: [0.02, 0.045], surroundings: 1.9 }
 schedule:
   steps: 2000
   batch: 48
