@@ -21,11 +21,13 @@ ANNOTATED = ".edgefas.jpg"
 """An ending of its own, so that no original is overwritten and no copy is judged again."""
 # Pillow knows more, but some of those start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
+_STRIP_PIXELS = 100_000
 
 
 def reuse_decoding_memory(workers: int) -> None:
     """For a whole process. Fresh pages for each 4K picture cost as much as decoding it."""
-    Image.core.set_blocks_max(max(4 * workers, Image.core.get_blocks_max()))  # of 16 MB each
+    blocks = Image.core  # type: ignore[attr-defined]
+    blocks.set_blocks_max(max(4 * workers, blocks.get_blocks_max()))  # of 16 MB each
 
 
 def check_size(width: int, height: int) -> None:
@@ -45,7 +47,14 @@ def _upright_pixels(image: Image.Image) -> NDArray[Any]:
         image = ImageOps.exif_transpose(image)
     if image.mode not in ("RGB", "RGBA", "L", "I;16", "I;16B", "I;16L", "I", "F"):
         image = image.convert("RGBA")
-    return np.asarray(image)
+    # In strips: taken whole, it is copied twice through memory that must first be paged in.
+    width, height = image.size
+    first = np.asarray(image.crop((0, 0, width, 1)))
+    pixels = np.empty((height, *first.shape[1:]), first.dtype)
+    rows = max(_STRIP_PIXELS // width, 1)
+    for top in range(0, height, rows):
+        pixels[top : top + rows] = image.crop((0, top, width, min(top + rows, height)))
+    return pixels
 
 
 def read_pixels(source: StrPath | bytes | Image.Image) -> NDArray[Any]:

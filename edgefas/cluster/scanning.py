@@ -36,7 +36,7 @@ def _settle(path: Path, task: Future[Scanned | Error], result: Future[Scanned]) 
 
 
 @contextmanager
-def on_cluster(address: str, settings: DetectorSettings) -> Iterator[Workers]:
+def on_cluster(address: str, settings: DetectorSettings, files: int) -> Iterator[Workers]:
     assignment = Assignment.of(settings)
     with connected(address, settings) as capacity:
         # Without max_calls=0, a worker with a GPU would be replaced after each file.
@@ -48,4 +48,4 @@ def on_cluster(address: str, settings: DetectorSettings) -> Iterator[Workers]:
             running.add_done_callback(lambda done: _settle(path, done, result))
             return result
 
-        yield Workers(submit, 4 * capacity.units)
+        yield Workers(submit, min(4 * capacity.units, files))

@@ -30,12 +30,13 @@ class Workers(NamedTuple):
     """How many files keep them busy."""
 
 
-Pool = Callable[[DetectorSettings], AbstractContextManager[Workers]]
+Pool = Callable[[DetectorSettings, int], AbstractContextManager[Workers]]
+"""For so many files."""
 
 
 @contextmanager
-def on_this_machine(settings: DetectorSettings) -> Iterator[Workers]:
-    detector, stopping = settings.open(threads=1), threading.Event()
+def on_this_machine(settings: DetectorSettings, files: int) -> Iterator[Workers]:
+    detector, stopping = settings.open(threads=1 if files > 1 else None), threading.Event()
     with ThreadPoolExecutor(worker_count()) as threads:
         try:
             yield Workers(
@@ -80,6 +81,6 @@ def scan(
     if len(stamps) < len(files):
         log.info("%d of %d files were scanned before.", len(files) - len(stamps), len(files))
     if stamps:
-        with pool(settings) as workers:
+        with pool(settings, len(stamps)) as workers:
             yield from track(_finish(stamps, workers, journal), "Scanning", len(stamps))
     table.write(journal.rows())
