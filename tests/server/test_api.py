@@ -1,3 +1,4 @@
+import itertools
 import json
 import signal
 import socket
@@ -76,13 +77,16 @@ def test_overload_is_refused_and_passes(plain, photo):
         return plain.http.post("/v1/predict", content=photo).status_code
 
     with ExitStack() as stack:
-        for _ in range(MOST_REQUESTS + 8):
+        # Uploads that never end. One that meets our own request at the limit is refused, not held.
+        for opened in itertools.count(1):
             address = "127.0.0.1", plain.http.base_url.port
             stack.enter_context(socket.create_connection(address)).sendall(
                 b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
             )
-        rig.wait_until(lambda: status() == 429)
-        assert plain.http.get("/health").status_code == 200
+            assert plain.http.get("/health").status_code == 200
+            if status() == 429 or opened > 2 * MOST_REQUESTS:
+                break
+        assert MOST_REQUESTS <= opened <= 2 * MOST_REQUESTS
     rig.wait_until(lambda: status() == 200)
 
 
