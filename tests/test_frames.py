@@ -114,6 +114,8 @@ def test_progressive_16_bit_and_turned_files(tmp_path, portrait):
 @pytest.mark.filterwarnings("ignore::UserWarning")  # Pillow's, on damaged metadata
 @given(st.lists(st.tuples(st.integers(0, 400), st.integers(0, 255)), min_size=1, max_size=4))
 def test_a_damaged_file_is_read_or_refused(format, damage):
+    if format not in Image.registered_extensions().values():
+        pytest.skip(f"this Pillow was built without {format}")
     Image.fromarray(RGB).save(file := io.BytesIO(), format)
     data = bytearray(file.getvalue())
     for place, byte in damage:

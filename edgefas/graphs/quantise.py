@@ -60,8 +60,9 @@ def quantise(model: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> on
     }
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        onnx.save(model, source)  # ONNX Runtime 1.23, the last for Python 3.10, needs a file
         quantization.quant_pre_process(
-            model, source, skip_optimization=True, skip_symbolic_shape=True
+            source, source, skip_optimization=True, skip_symbolic_shape=True
         )
         quantization.quantize_static(
             source,

@@ -97,11 +97,9 @@ def test_bad_input_exits_with_2(cli, tmp_path, monkeypatch, arguments, message):
 
 WITHOUT = """
 import sys
-class Missing:
-    def find_spec(self, name, *_, missing=sys.argv.pop(1)):
-        if name == missing:
-            raise ModuleNotFoundError(name=name)
-sys.meta_path.insert(0, Missing())
+from importlib.machinery import PathFinder
+find, missing = PathFinder.find_spec, sys.argv.pop(1)
+PathFinder.find_spec = lambda name, *rest: None if name == missing else find(name, *rest)
 import edgefas.__main__
 """
 
