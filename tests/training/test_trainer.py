@@ -14,12 +14,14 @@ import torch
 import edgefas
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle
+from edgefas.data.reviews import ReviewStore
 from edgefas.networks import BACKBONE_OUTPUTS, Network
 from edgefas.training import loop
 from edgefas.training.checkpoint import Checkpoint, checkpoint_of
 from edgefas.training.pixels import normalise
 from edgefas.training.schedule import Schedule
 from edgefas.training.trainer import load_network
+from tests.server.test_reviews import add
 
 TOY = {
     "backbone": "test_resnet",
@@ -130,6 +132,18 @@ def test_leave_one_source_out(cli, data, tmp_path):
     assert aucs == pytest.approx({"a": 1, "b": 1})
     card = Bundle.load(tmp_path / "m-1-without-a.edgefas").card
     assert "| b |" in card and "| a |" not in card
+
+
+def test_reviewed_entries_are_data(cli, data, tmp_path):
+    store = ReviewStore.create(tmp_path / "reviews")
+    for label, folder in (("live", "live"), ("wax", "replay")):
+        for path in (data / "b" / folder).iterdir():
+            jpeg = cv2.imencode(".jpg", cv2.imread(str(path)))[1].tobytes()
+            store.label(add(store, jpeg, box=(100, 62, 90, 112)), label)
+    model, changes = tmp_path / "m.edgefas", toy({"precision": "fp32"})
+    done = cli("train", data / "a", tmp_path / "reviews", "-o", model, "--json", *changes)
+    assert [g["name"] for g in done.records[0]["gaussians"]] == ["live", "replay", "wax"]
+    assert "| reviews | wax |" in Bundle.load(model).card
 
 
 def test_one_class_of_data_is_refused(cli, data, tmp_path):
