@@ -43,8 +43,9 @@ class Parity:
     """In the share of faces that are uncertain."""
 
     def faults(self) -> list[str]:
-        # On few faces, chance alone carries some across a threshold.
-        share = _MOST_SHARE + 2 * math.sqrt(_MOST_SHARE / self.faces)
+        # On few faces, chance alone carries some across a threshold. One lies right on it, since
+        # training sets it at a face's own score.
+        share = max(_MOST_SHARE + 2 * math.sqrt(_MOST_SHARE / self.faces), 1.001 / self.faces)
         checks = (
             (1 - self.same_verdict, share, "of its verdicts differ"),
             (abs(self.rejected_change), share, "more or fewer faces are rejected"),

@@ -101,3 +101,10 @@ def test_the_self_check_catches_engines_that_are_plainly_wrong():
         reference * np.nan,
     ):
         assert not probe_error(wrong, reference) <= loosest
+
+
+@pytest.mark.parametrize(
+    ("faces", "flips", "passes"), [(7, 1, True), (7, 2, False), (400, 14, False)]
+)
+def test_the_face_on_the_threshold_alone_fails_no_gate(faces, flips, passes):
+    assert (Parity("fp16", faces, 1 - flips / faces, 0, 0, flips / faces).faults() == []) == passes
