@@ -9,6 +9,7 @@ from edgefas import Detector, InputError, ModelError
 from edgefas.backends.tensorrt.engines import build_plan
 from edgefas.boxes import faces_from_boxes
 from edgefas.bundle import Bundle
+from edgefas.calibration.parity import Parity
 from edgefas.exporting import exporter
 from edgefas.frames import as_frame
 from edgefas.graphs.standalone import INPUTS, standalone
