@@ -24,6 +24,11 @@ class BackendError(Error):
     """A back end cannot run on this machine, or failed while running."""
 
 
+def safe_cause(error: Exception) -> str:
+    """Another library's message might hold an address, password and all, so only ours is shown."""
+    return str(error) if isinstance(error, Error) else type(error).__name__
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turn a failed import of an optional dependency into the line that installs it."""

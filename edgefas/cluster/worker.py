@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from edgefas.cluster.connection import Assignment, worker_detector
-from edgefas.errors import Error
+from edgefas.errors import safe_cause
 from edgefas.video.events import CameraStatus, Event
 from edgefas.video.stream import Stream
 
@@ -43,8 +43,8 @@ class Worker:
             self._stream = Stream(cameras, worker_detector(assignment))
             for event in self._stream:
                 self._events.put(event)
-        except Exception as error:  # another library's message might hold an address
-            self._error = str(error) if isinstance(error, Error) else type(error).__name__
+        except Exception as error:
+            self._error = safe_cause(error)
 
     def report(self) -> Report:
         """What has happened since the last one. It waits a little for something to happen."""

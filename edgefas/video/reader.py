@@ -10,7 +10,7 @@ from typing import Any
 
 import av
 
-from edgefas.errors import Error
+from edgefas.errors import safe_cause
 from edgefas.video.decoding import Address, Decode, Picture, is_file, pictures
 from edgefas.video.events import CameraStatus
 
@@ -44,7 +44,7 @@ def _cause(error: Exception) -> str:
         return "it is not a video, or is damaged or cut off"
     if isinstance(error, av.error.FFmpegError):
         return str(error.strerror)
-    return str(error) if isinstance(error, Error) else type(error).__name__
+    return safe_cause(error)
 
 
 class Reader:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
-from edgefas.errors import Error
+from edgefas.errors import safe_cause
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
@@ -57,9 +57,8 @@ class Outbox(Generic[T]):
             except Exception as error:
                 with self._changed:
                     self.missed += 1
-                if not is_failing:  # another library's message might hold the address
-                    cause = error if isinstance(error, Error) else type(error).__name__
-                    log.warning("The %s output is failing: %s", self.name, cause)
+                if not is_failing:
+                    log.warning("The %s output is failing: %s", self.name, safe_cause(error))
                 is_failing = True
         self._sink.close()
 
