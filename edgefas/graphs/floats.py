@@ -23,7 +23,10 @@ def to_float(model: onnx.ModelProto) -> None:
         source, (output,) = node.input[0], node.output
         scale, zero = stored[node.input[1]], stored[node.input[2]] if len(node.input) > 2 else 0
         if source in stored:  # a weight, with a scale for each output channel
-            per_channel = (-1,) + (1,) * (stored[source].ndim - 1)
+            axis = next((each.i for each in node.attribute if each.name == "axis"), 1)
+            per_channel = [1] * max(stored[source].ndim, 1)
+            if scale.size > 1:
+                per_channel[axis] = -1
             values = stored[source].astype(np.float32) - np.reshape(zero, per_channel)
             weight = (values * scale.reshape(per_channel)).reshape(stored[source].shape)
             constant(graph, output, weight.astype(np.float32))
