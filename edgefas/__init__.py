@@ -8,8 +8,15 @@ from typing import Any
 # Run from a checkout, this folder hides the installed one, which has the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
+# ruff: noqa: E402 (Telemetry must be off before any dependency is imported.)
+from edgefas.redaction import redact_logs
+from edgefas.telemetry import turn_off_telemetry
+
+turn_off_telemetry()
+redact_logs()
+
 from edgefas.detector import Detector
-from edgefas.errors import BackendError, Error, InputError, ModelError, needs_extra
+from edgefas.errors import BackendError, Error, InputError, MachineError, ModelError, needs_extra
 from edgefas.gaussians import Gaussians
 from edgefas.gpu.arrays import pinned_empty
 from edgefas.results import Face, Prediction, Reason, Verdict
@@ -22,6 +29,7 @@ __all__ = [
     "Face",
     "Gaussians",
     "InputError",
+    "MachineError",
     "ModelError",
     "Prediction",
     "Reason",

@@ -6,13 +6,10 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgefas.errors import Error, InputError
+from edgefas.errors import InputError, StorageError, from_os_error
+from edgefas.files import make_folder
 
 _PATIENCE_SECONDS = 20
-
-
-class StorageError(Error):
-    """The file or its disk is at fault, not what was asked of it."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +40,18 @@ class Database:
             ) from error
 
     def create(self, schema: str) -> None:
-        """Unless it is there."""
+        """Make the file with these tables, unless it exists already.
+
+        Raises:
+            InputError: The path cannot be written, or holds something else.
+            MachineError: The disk is full, read-only or failing.
+        """
         try:
-            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            make_folder(self.path.parent, private=True)
             self.path.touch(0o600)  # SQLite gives its journal the same mode
         except OSError as error:
-            raise InputError(
-                f"Cannot write {self.path}: {error.strerror}. Choose a writable folder."
+            raise from_os_error(
+                error, f"Cannot write {self.path}", "Choose a writable folder."
             ) from error
         with self._connection() as connection:
             if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():

@@ -1,38 +1,122 @@
 """Atomic writes, and the folder for what edgefas can make or fetch again."""
 
+import fcntl
 import os
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import platformdirs
 
-from edgefas.errors import InputError
+from edgefas.errors import InputError, from_os_error
+from edgefas.redaction import looks_like_address
 
 StrPath = str | os.PathLike[str]
+_DRAFT = ".edgefas-{}.part"
+_MAX_SWEEP_SHARE = 0.02
+"""Of the time. Listing a large folder before each of its many writes would take for ever."""
+_next_sweep: dict[Path, float] = {}
+
+
+def refuse_address(path: StrPath) -> None:
+    """Stop a camera's address that was given in place of a path, before it names a file.
+
+    Raises:
+        InputError: The path looks like an address, and no file or folder has that name.
+    """
+    if looks_like_address(os.fspath(path)) and not os.path.lexists(path):
+        raise InputError(
+            f"{path} is an address, but a file or a folder is needed here. "
+            "For a camera, use edgefas stream."
+        )
+
+
+def make_folder(folder: Path, private: bool = False) -> None:
+    """Make a folder and those above it. If `private`, only their owner can open the new ones.
+
+    Raises:
+        InputError: The path is an address.
+        OSError: A folder cannot be made.
+    """
+    refuse_address(folder)
+    for missing in reversed([each for each in (folder, *folder.parents) if not each.is_dir()]):
+        missing.mkdir(0o700 if private else 0o777, exist_ok=True)
+
+
+def create_file(path: Path, private: bool = False, buffering: int = -1) -> BinaryIO:
+    """Open a new file for writing. If `private`, only its owner can read it, from the start.
+
+    Raises:
+        OSError: It exists already, or cannot be made.
+    """
+    mode = 0o600 if private else 0o666
+    return open(path, "xb", buffering, opener=lambda name, flags: os.open(name, flags, mode))
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the drafts that killed processes left in a folder.
+
+    A writer holds a lock on its draft, and the kernel drops that lock when the writer dies. So
+    no clock is needed to tell a leftover from another process's work in progress.
+    """
+    started = time.monotonic()
+    if started < _next_sweep.get(folder, 0):
+        return
+    for draft in folder.glob(_DRAFT.format("*")):
+        with suppress(OSError), draft.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            draft.unlink()
+    _next_sweep.clear()
+    _next_sweep[folder] = started + (time.monotonic() - started) / _MAX_SWEEP_SHARE
+
+
+def _new_draft(folder: Path, private: bool) -> tuple[Path, BinaryIO]:
+    while True:
+        draft = folder / _DRAFT.format(secrets.token_hex(8))
+        file = create_file(draft, private)
+        with suppress(OSError):  # Where locks do not work, no draft is taken for a leftover.
+            fcntl.flock(file, fcntl.LOCK_EX)
+        if draft.exists():  # Another writer may have swept it before it was locked.
+            return draft, file
+        file.close()
 
 
 @contextmanager
-def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
-    """Open a file that appears under `path` whole or not at all."""
+def atomic_write(path: StrPath, private: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that appears under `path` whole or not at all.
+
+    Args:
+        path: Where it goes. Missing folders are made, and an older file is replaced.
+        private: Let only the owner read it. Use this for anything that shows a face.
+
+    Yields:
+        A hidden draft beside `path`, which takes its name when the block ends without an error.
+
+    Raises:
+        InputError: The path cannot be a file of this user's.
+        MachineError: The disk is full, read-only or failing.
+    """
     path = Path(path)
-    draft = path.with_name(f".edgefas-{secrets.token_hex(8)}.part")
+    refuse_address(path)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists() and not path.is_file():
+            raise InputError(f"Cannot write {path}: it is a folder or a device. Name a file.")
+        make_folder(path.parent, private)
+        remove_leftovers(path.parent)
+        draft, file = _new_draft(path.parent, private)
         try:
-            with draft.open("xb") as file:
+            with file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(path)
+                draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}. Choose a writable place with free space."
-        ) from error
+        raise from_os_error(error, f"Cannot write {path}", "Choose a writable place.") from error
 
 
 def plain_name(name: object) -> str:

@@ -38,5 +38,5 @@ def write_page(path: Path, template: str, **content: Any) -> None:
     )
     pages.filters["png"] = lambda data: f"data:image/png;base64,{base64.b64encode(data).decode()}"
     page = pages.get_template(template).render(**content)
-    with atomic_write(path) as file:
+    with atomic_write(path, private=bool(content.get("galleries"))) as file:  # They show faces.
         file.write(page.encode(errors="replace"))
