@@ -22,7 +22,7 @@ from pydantic import (
 
 from edgefas import limits
 from edgefas.errors import InputError, ModelError
-from edgefas.evidence import Correction
+from edgefas.evidence import Correction, logit_columns
 from edgefas.files import StrPath, atomic_write
 from edgefas.gaussians import Gaussians
 from edgefas.networks import Form
@@ -31,8 +31,9 @@ from edgefas.probes import PROBES
 from edgefas.schema import Schema, explain
 from edgefas.views import Views
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STARTER = Path(__file__).with_name("models") / "starter.edgefas"
+_SECOND = "second/"
 _TEXT_BYTES = 1 << 20
 _ANY_RATIO_BYTES, _MOST_RATIO = 100_000_000, 10
 _FLOAT = np.dtype("<f4")
@@ -49,6 +50,8 @@ class Description(Schema):
     """Of the stored weights."""
     views: Views
     features: PositiveInt
+    head_width: Literal[2, 4] = 2
+    """How many of the columns in edgefas.evidence the network's head has."""
     gaussians: tuple[GaussianName, ...] = Field(min_length=1)
     gates: Gates = Gates()
     thresholds: tuple[Thresholds, ...]
@@ -76,37 +79,64 @@ class Description(Schema):
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of the bundle's arrays."""
         views, count, width = self.views.count, len(self.gaussians), self.features
+        with_logits = width + len(logit_columns(self.head_width))
         shapes = {
             "means": (views, count, width),
             "factors": (views, count, width, width),
-            "probes": (PROBES, width + 1),
+            "probes": (PROBES, with_logits),
         }
         return shapes | {
-            f"attacks{v}": (n, v, width + 1) for v, n in enumerate(self.known_attacks, 1)
+            f"attacks{v}": (n, v, with_logits) for v, n in enumerate(self.known_attacks, 1)
         }
 
 
 @dataclass(frozen=True)
 class Bundle:
+    """A model: its network, its Gaussians, its thresholds and its card.
+
+    Example:
+        print(Bundle.load("door.edgefas").card)
+    """
+
     description: Description
     network: bytes = field(repr=False)
     gaussians: tuple[Gaussians, ...]
     """For each view."""
     card: str = field(repr=False)
     probe_outputs: NDArray[np.float32] = field(repr=False)
-    """The float network's features and logit on edgefas.probes, for an engine's self-check."""
+    """The float network's features and logits on edgefas.probes, for an engine's self-check."""
     known_attacks: tuple[NDArray[np.float32], ...] = field(repr=False)
-    """By the number of views, (N, views, D + 1): each view's features, then its logit."""
+    """By the number of views, (N, views, ...): each view's features, then its logits."""
+    second: "Bundle | None" = None
+    """The second stage, which judges the faces that this network leaves in doubt."""
+
+    def __post_init__(self) -> None:
+        if self.second is None:
+            return
+        ours, theirs = self.description.views, self.second.description.views
+        if self.second.second or ours.model_dump(exclude={"size"}) != theirs.model_dump(
+            exclude={"size"}
+        ):
+            raise ModelError("A second stage has the first one's views, at any size, and no third.")
+
+    @property
+    def stages(self) -> tuple["Bundle", ...]:
+        """This bundle, and then its second stage if it has one."""
+        return (self, self.second) if self.second else (self,)
 
     def changed(self, **settings: Any) -> "Bundle":
         """A copy with other values in its description."""
         return replace(self, description=Description(**dict(self.description) | settings))
 
     def policy(self, min_face_size: float = MIN_FACE_SIZE) -> Policy:
+        """The rules that turn this model's evidence into verdicts."""
         described = self.description
-        return Policy(described.gates, described.thresholds, described.gaussians, min_face_size)
+        second = self.second.policy(min_face_size) if self.second else None
+        return Policy(
+            described.gates, described.thresholds, described.gaussians, min_face_size, second
+        )
 
-    def save(self, path: StrPath) -> None:
+    def _members(self) -> dict[str, bytes]:
         members = {
             "bundle.json": self.description.model_dump_json(indent=2).encode(),
             "card.md": self.card.encode(),
@@ -116,8 +146,14 @@ class Bundle:
         arrays = means, factors, self.probe_outputs, *self.known_attacks
         for name, array in zip(self.description.shapes(), arrays, strict=True):
             members[f"{name}.f32"] = np.array(array, _FLOAT).tobytes()
+        if self.second:
+            members |= {_SECOND + name: data for name, data in self.second._members().items()}
+        return members
+
+    def save(self, path: StrPath) -> None:
+        """Write the bundle to `path`, whole or not at all, in the newest format."""
         with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-            for name, data in members.items():
+            for name, data in self._members().items():
                 # A bare ZipInfo has a fixed date, so equal bundles are equal files.
                 archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
@@ -165,23 +201,37 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
             or S_ISLNK(member.external_attr >> 16)
         ):
             raise ModelError(f"{member.filename!r} points outside it. Export it again.")
-    settings = json.loads(_member(archive, "bundle.json", _TEXT_BYTES))
+    first = _unpack_stage(archive, "")
+    # Any of its members will do: a first stage must not run alone because one name was damaged.
+    if any(name.startswith(_SECOND) for name in archive.namelist()):
+        return replace(first, second=_unpack_stage(archive, _SECOND))
+    return first
+
+
+def _unpack_stage(archive: zipfile.ZipFile, folder: str) -> Bundle:
+    def read(name: str, limit: int = limits.MODEL_BYTES) -> bytes:
+        return _member(archive, folder + name, limit)
+
+    settings = json.loads(read("bundle.json", _TEXT_BYTES))
     version = settings["format_version"] if isinstance(settings, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ModelError(
             f"it has format version {version}, and this edgefas reads up to {FORMAT_VERSION}. "
             "Upgrade edgefas."
         )
-    description = Description.model_validate(settings)
+    # Version 2 only added to version 1, so the defaults are the whole migration.
+    description = Description.model_validate(settings).model_copy(
+        update={"format_version": FORMAT_VERSION}
+    )
     means, factors, probe_outputs, *attacks = (
-        np.frombuffer(_member(archive, f"{name}.f32", limits.MODEL_BYTES), _FLOAT).reshape(shape)
+        np.frombuffer(read(f"{name}.f32"), _FLOAT).reshape(shape)
         for name, shape in description.shapes().items()
     )
     return Bundle(
         description,
-        _member(archive, "network.onnx", limits.MODEL_BYTES),
+        read("network.onnx"),
         tuple(map(Gaussians.from_factors, means, factors)),
-        _member(archive, "card.md", _TEXT_BYTES).decode(),
+        read("card.md", _TEXT_BYTES).decode(),
         probe_outputs,
         tuple(attacks),
     )

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,8 +71,8 @@ class Detector:
         self._runner: Backend | None = open_backend(backend, setup)
         self.backend: str = self._runner.name
         """The one that runs: "cpu" or "tensorrt"."""
-        self.precision = self._runner.form.partition("-")[0]
-        """The one that the backbone runs in: "int8", "fp16" or "fp32"."""
+        self.precision = self._runner.forms[0].partition("-")[0]
+        """The one that the first stage runs in: "int8", "fp16" or "fp32"."""
 
     @property
     def runner(self) -> Backend:
@@ -127,7 +127,8 @@ class Detector:
         at_once = self.runner.batch if isinstance(frames, Sized) else 1
         ready = (self._frame(frame, color, stream) for frame in _within_limit(frames))
         while batch := list(itertools.islice(ready, at_once)):
-            yield from map(self._largest_first, self.runner.read(batch))
+            for frame, readings in zip(batch, self.runner.read(batch), strict=True):
+                yield self._settle(frame, self._largest_first(readings))
 
     def evidence(
         self,
@@ -141,22 +142,61 @@ class Detector:
         ready = self._frame(frame, color, stream)
         if boxes is None:
             (readings,) = self.runner.read([ready])
-            return self._largest_first(readings)
+            return self._settle(ready, self._largest_first(readings))
         readings = self.runner.read_faces(ready, faces_from_boxes(boxes))
-        return self._weigh(readings)
+        return self._settle(ready, self._weigh(readings))
+
+    def confirm(
+        self,
+        frame: object,
+        evidence: Sequence[Evidence],
+        *,
+        color: Color = "bgr",
+        stream: object = None,
+    ) -> list[Evidence]:
+        """Ask the second stage about faces even though the first found them clear.
+
+        Args:
+            frame: The frame that the evidence comes from.
+            evidence: What `evidence` returned for it, or some of that.
+            color: As for `predict`.
+            stream: As for `predict`.
+
+        Returns:
+            The same evidence with the second stage's added, or unchanged for a one-stage model.
+        """
+        asked = [not self.policy.is_confirmed(item) for item in evidence]
+        return self._ask_second_stage(self._frame(frame, color, stream), evidence, asked)
 
     def check(self) -> None:
-        """Run both networks once, so that a broken model fails now and not on a face."""
+        """Run every network once, so that a broken model fails now and not on a face."""
         blank = np.zeros((64, 64, 3), np.uint8)
         self.predict(blank)
-        self.predict(blank, [(0, 0, 64, 64)])
+        self.confirm(blank, self.evidence(blank, [(0, 0, 64, 64)]))
 
     def _frame(self, source: object, color: Color, stream: object) -> Frame:
         return as_frame(source, color, self.runner.stream, stream_handle(stream))
 
-    def _weigh(self, readings: Readings) -> list[Evidence]:
-        described = self.bundle.description
-        return weigh(readings, described.views, described.corrections[self.runner.form])
+    def _weigh(self, readings: Readings, stage: int = 0) -> list[Evidence]:
+        described = self.bundle.stages[stage].description
+        return weigh(readings, described.views, described.corrections[self.runner.forms[stage]])
+
+    def _settle(self, frame: Frame, evidence: list[Evidence]) -> list[Evidence]:
+        """Ask the second stage about the faces that the first leaves in doubt."""
+        asked = [self.policy.needs_second_stage(item) for item in evidence]
+        return self._ask_second_stage(frame, evidence, asked)
+
+    def _ask_second_stage(
+        self, frame: Frame, evidence: Sequence[Evidence], asked: Sequence[bool]
+    ) -> list[Evidence]:
+        if not any(asked):
+            return list(evidence)
+        faces = np.array([item.face for item in itertools.compress(evidence, asked)], np.float32)
+        answers = iter(self._weigh(self.runner.read_faces(frame, faces, 1), 1))
+        return [
+            item._replace(second=next(answers)) if is_asked else item
+            for item, is_asked in zip(evidence, asked, strict=True)
+        ]
 
     def _largest_first(self, readings: Readings) -> list[Evidence]:
         evidence = self._weigh(readings)

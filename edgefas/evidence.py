@@ -12,6 +12,13 @@ from edgefas.schema import Schema
 from edgefas.views import Quality, Views
 
 FARTHEST = float(np.finfo(np.float32).max)
+LOGIT, VARIANCE, CONTEXT_LOGIT, NOT_MASK_LOGIT = range(4)
+"""The columns of a network's head. With only the first two, one logit serves both views."""
+
+
+def logit_columns(head_width: int) -> list[int]:
+    """The columns of a head that hold logits, which are all but the variance."""
+    return [column for column in range(head_width) if column != VARIANCE]
 
 
 class Readings(NamedTuple):
@@ -22,12 +29,14 @@ class Readings(NamedTuple):
     quality: NDArray[np.float32]
     """(N, 7)."""
     heads: NDArray[np.float32]
-    """(N, V, 2): the live logit and the variance."""
+    """(N, V, the head's width)."""
     distances: NDArray[np.float32]
     """(N, V, K)."""
 
 
 class Evidence(NamedTuple):
+    """What one stage's network says about one face."""
+
     face: list[float]
     """A row of edgefas.boxes."""
     quality: Quality
@@ -36,10 +45,17 @@ class Evidence(NamedTuple):
     logit: float
     """Their mean."""
     face_logit: float
-    """View 0's alone."""
+    """What view 0 says against a mask: the mask head's logit, or without one its live logit."""
     variance: float
     distance: float
     nearest: int
+    second: "Evidence | None" = None
+    """The second stage's evidence, if it was asked."""
+
+    @property
+    def last(self) -> "Evidence":
+        """The evidence of the last stage that was asked."""
+        return self.second or self
 
     @property
     def is_finite(self) -> bool:
@@ -70,8 +86,11 @@ def weigh(readings: Readings, views: Views, correction: Correction) -> list[Evid
     for face, row, heads, distances in zip(*(part.tolist() for part in readings), strict=True):
         quality = Quality(*row)
         seen = views.seen(quality)
-        logits = [head[0] + shift for head, shift in zip(heads[:seen], shifts, strict=False)]
-        variance = sum(head[1] for head in heads[:seen]) / seen
+        has_own_heads = len(heads[0]) > NOT_MASK_LOGIT
+        columns = LOGIT, CONTEXT_LOGIT if has_own_heads else LOGIT
+        logits = [heads[view][columns[view]] + shifts[view] for view in range(seen)]
+        face_logit = heads[0][NOT_MASK_LOGIT] if has_own_heads else logits[0]
+        variance = sum(head[VARIANCE] for head in heads[:seen]) / seen
         totals: list[float] = [
             sum(map(mul, column, scales)) for column in zip(*distances[:seen], strict=True)
         ]
@@ -81,7 +100,7 @@ def weigh(readings: Readings, views: Views, correction: Correction) -> list[Evid
             distance, nearest = FARTHEST, -1
         evidence.append(
             Evidence(
-                face, quality, seen, sum(logits) / seen, logits[0], variance, distance, nearest
+                face, quality, seen, sum(logits) / seen, face_logit, variance, distance, nearest
             )
         )
     return evidence

@@ -12,6 +12,7 @@ from edgefas.results import Face, Reason, Verdict
 from edgefas.schema import Schema
 
 MIN_FACE_SIZE = 48
+_DOUBTS = (Reason.AMBIGUOUS, Reason.UNFAMILIAR)
 
 
 class Gates(Schema):
@@ -65,15 +66,24 @@ class GaussianName(Schema):
 
 @dataclass(frozen=True)
 class Policy:
+    """Turns a face's evidence into its verdict.
+
+    With two stages, the first one's thresholds only say which faces are clear. The rest are for
+    the second stage to decide, by the same rules and its own thresholds.
+    """
+
     gates: Gates
     thresholds: Sequence[Thresholds]
     """For one view, then for two."""
     gaussians: Sequence[GaussianName]
     min_face_size: float = MIN_FACE_SIZE
+    second: "Policy | None" = None
+    """The second stage's. Its gates are not used, since quality is measured once."""
 
-    def _decide(self, evidence: Evidence) -> Verdict | Reason:
-        if poor := capture_fault(evidence, self.gates, self.min_face_size):
-            return poor
+    def _by_scores(self, evidence: Evidence) -> Verdict | Reason:
+        """What this stage alone makes of its own scores."""
+        if not evidence.is_finite:
+            return Reason.INVALID_SCORE
         limit = self.thresholds[evidence.views - 1]
         if evidence.distance > limit.max_distance:
             return Reason.UNFAMILIAR
@@ -84,23 +94,52 @@ class Policy:
             and self.gaussians[evidence.nearest].live
         ):
             return Verdict.LIVE
-        if evidence.logit >= limit.spoof_logit:
-            return Reason.AMBIGUOUS
+        return Reason.AMBIGUOUS if evidence.logit >= limit.spoof_logit else Verdict.SPOOF
+
+    def _decide(self, evidence: Evidence) -> Verdict | Reason:
+        if poor := capture_fault(evidence, self.gates, self.min_face_size):
+            return poor
+        outcome = first = self._by_scores(evidence)
+        if self.second and evidence.second:
+            outcome = self.second._by_scores(evidence.second)
+            # Asking about a clear attack must not be a second chance for it.
+            if first is Verdict.SPOOF and outcome is Verdict.LIVE:
+                return Reason.AMBIGUOUS
         is_burnt = evidence.quality.glare > self.gates.max_glare_to_accuse
-        return Reason.TOO_BRIGHT if is_burnt else Verdict.SPOOF
+        return Reason.TOO_BRIGHT if outcome is Verdict.SPOOF and is_burnt else outcome
+
+    def is_confirmed(self, evidence: Evidence) -> bool:
+        """Whether the last stage was asked. With one stage, it always was."""
+        return self.second is None or evidence.second is not None
+
+    def needs_second_stage(self, evidence: Evidence) -> bool:
+        """Whether the capture is good enough to judge, but the first stage leaves it in doubt."""
+        return not self.is_confirmed(evidence) and self._decide(evidence) in _DOUBTS
+
+    def _last_stage(self, evidence: Evidence) -> tuple["Policy", Evidence]:
+        if self.second and evidence.second:
+            return self.second, evidence.second
+        return self, evidence
+
+    def max_distance(self, evidence: Evidence) -> float:
+        """The distance past which the last stage that was asked calls this face unfamiliar."""
+        stage, scores = self._last_stage(evidence)
+        return stage.thresholds[scores.views - 1].max_distance
 
     def judge(self, evidence: Evidence) -> Face:
+        """The verdict, with the scores of the last stage that was asked."""
         outcome = self._decide(evidence)
-        limit = self.thresholds[evidence.views - 1]
-        odds = limit.slope * evidence.logit + limit.offset
+        stage, scores = self._last_stage(evidence)
+        limit = stage.thresholds[scores.views - 1]
+        odds = limit.slope * scores.logit + limit.offset
         x, y, width, height = evidence.face[BOX]
         points = evidence.face[LANDMARKS]
         return Face(
             verdict=outcome if isinstance(outcome, Verdict) else Verdict.UNCERTAIN,
             reason=outcome if isinstance(outcome, Reason) else None,
-            live_probability=(1 + math.tanh(odds / 2)) / 2 if evidence.is_finite else 0.0,
-            confidence=-evidence.distance,
-            nearest=self.gaussians[evidence.nearest].name if evidence.nearest >= 0 else None,
+            live_probability=(1 + math.tanh(odds / 2)) / 2 if scores.is_finite else 0.0,
+            confidence=-scores.distance,
+            nearest=stage.gaussians[scores.nearest].name if scores.nearest >= 0 else None,
             uncertainty=evidence.variance if math.isfinite(evidence.variance) else FARTHEST,
             box=(x, y, width, height),
             landmarks=None

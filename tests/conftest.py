@@ -13,7 +13,7 @@ import pytest
 import edgefas
 from edgefas.bench.scenes import Scenes, demo_portrait
 from edgefas.gpu.runtime import cuda
-from tests import emulator
+from tests import emulator, toy_stages
 from tests.server.running import Running
 from tests.video import rig
 
@@ -58,6 +58,11 @@ def scenes():
 @pytest.fixture(scope="session")
 def detector():
     return edgefas.Detector(backend="cpu")
+
+
+@pytest.fixture(scope="session")
+def two_stage_bundle():
+    return toy_stages.two_stages()
 
 
 @pytest.fixture(scope="session")

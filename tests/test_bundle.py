@@ -58,7 +58,7 @@ def test_the_shipped_models_are_small_and_say_what_they_are_for():
 @pytest.mark.parametrize(
     ("changes", "members", "message"),
     [
-        ({"format_version": 2, "novelty": 1}, {}, "format version 2.*Upgrade"),
+        ({"format_version": 3, "novelty": 1}, {}, "format version 3.*Upgrade"),
         ({"features": 3}, {}, "damaged"),
         ({"thresholds": []}, {}, "thresholds"),
         ({"gates": {"max_noise": float("nan")}}, {}, "max_noise"),

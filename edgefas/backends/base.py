@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -25,13 +25,18 @@ class Setup:
     precision: Precision | None = None
     threads: int | None = None
 
+    def of_stage(self, stage: int) -> "Setup":
+        """The same settings, with that stage as the bundle."""
+        return replace(self, bundle=self.bundle.stages[stage])
+
     @property
     def backbone(self) -> Network:
         return Network(self.bundle.network, mirror=self.tta)
 
     def check_outputs(self, views: int, shapes: Iterable[tuple[int, ...]]) -> None:
         """What the backbone gives for so many views must be what the bundle describes."""
-        wanted, found = [(views, self.bundle.description.features), (views, 2)], list(shapes)
+        described, found = self.bundle.description, list(shapes)
+        wanted = [(views, described.features), (views, described.head_width)]
         if found != wanted:
             raise ModelError(
                 f"The bundle's network gives {found} where its description says {wanted}. "
@@ -50,7 +55,8 @@ class Backend(ABC):
     on_lap: Callable[[str], None] | None = None
     """For profiling: told each stage's name when its work is done."""
     device: str
-    form: Form
+    forms: tuple[Form, ...]
+    """The form that each stage runs in."""
 
     def candidates(self, setup: Setup, forms: dict[Precision, Form]) -> list[Form]:
         """The forms to try, best first: the one that was asked for, or all that the bundle has."""
@@ -71,8 +77,8 @@ class Backend(ABC):
 
     @abstractmethod
     def read(self, frames: Sequence[Frame]) -> list[Readings]:
-        """Find and measure each frame's faces."""
+        """Find each frame's faces, and measure them with the first stage."""
 
     @abstractmethod
-    def read_faces(self, frame: Frame, faces: NDArray[np.float32]) -> Readings:
-        """Measure the given faces, in their order."""
+    def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> Readings:
+        """Measure the given faces with that stage, in their order."""

@@ -51,32 +51,39 @@ class CpuBackend(Backend):
     name = "cpu"
 
     def __init__(self, setup: Setup) -> None:
-        self.form = self.candidates(setup, {"int8": "int8", "fp32": "fp32"})[0]
+        self._setups = [setup.of_stage(stage) for stage in range(len(setup.bundle.stages))]
+        self.forms = tuple(
+            self.candidates(stage, {"int8": "int8", "fp32": "fp32"})[0] for stage in self._setups
+        )
         self.device = describe_cpu()
-        self._setup, self._views = setup, setup.bundle.description.views
         self._locate = CpuLocator(
             setup.locator, setup.min_face_size, setup.precision or "int8", setup.threads
         )
-        self._backbone = Session(setup.backbone, self.form, setup.threads)
+        self._backbones = [
+            Session(stage.backbone, form, setup.threads)
+            for stage, form in zip(self._setups, self.forms, strict=True)
+        ]
 
     def read(self, frames: Sequence[Frame]) -> list[Readings]:
         on_host = (Frame(frame.on_host(), frame.format) for frame in frames)
         return [self.read_faces(frame, self._locate(frame, self.lap)) for frame in on_host]
 
-    def read_faces(self, frame: Frame, faces: NDArray[np.float32]) -> Readings:
-        frame, views = Frame(frame.on_host(), frame.format), self._views
-        gaussians = self._setup.bundle.gaussians
+    def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> Readings:
+        frame = Frame(frame.on_host(), frame.format)
+        setup, backbone = self._setups[stage], self._backbones[stage]
+        described, gaussians = setup.bundle.description, setup.bundle.gaussians
+        views = described.views
         quality = np.empty((len(faces), len(Quality._fields)), np.float32)
-        heads = np.empty((len(faces), views.count, 2), np.float32)
+        heads = np.empty((len(faces), views.count, described.head_width), np.float32)
         distances = np.empty((len(faces), views.count, gaussians[0].count), np.float32)
         for start in range(0, len(faces), _FACES_A_RUN):
             run = slice(start, start + _FACES_A_RUN)
-            pixels, quality[run] = views.cut(frame, faces[run], self._backbone.threads)
+            pixels, quality[run] = views.cut(frame, faces[run], backbone.threads)
             self.lap("views")
             count = pixels.shape[1]
-            features, head = self._backbone(pixels.reshape(-1, *pixels.shape[2:]))
-            self.lap("backbone")
-            self._setup.check_outputs(views.count * count, (features.shape, head.shape))
+            features, head = backbone(pixels.reshape(-1, *pixels.shape[2:]))
+            self.lap("second stage" if stage else "backbone")
+            setup.check_outputs(views.count * count, (features.shape, head.shape))
             for view in range(views.count):
                 rows = slice(view * count, (view + 1) * count)
                 heads[run, view] = head[rows]

@@ -1,0 +1,117 @@
+"""Which faces reach the second stage, and whose word then counts."""
+
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import edgefas
+from edgefas.boxes import faces_from_boxes
+from edgefas.bundle import Bundle
+from edgefas.evidence import Correction, Evidence, Readings, weigh
+from edgefas.policy import Gates, GaussianName, Policy, Thresholds
+from edgefas.views import Quality, Views
+from tests.toy_stages import TOY, with_limits
+
+GOOD = Quality(128, 0, 1, 1, 20, 1, 2.6)
+FACE = faces_from_boxes([(0, 0, 99, 99)])
+NAMES = GaussianName(name="live", live=True), GaussianName(name="mask", live=False)
+FIRST = Thresholds(live_logit=3, spoof_logit=-3, min_face_logit=1, max_distance=50)
+SECOND = Thresholds(live_logit=0, spoof_logit=-1, min_face_logit=-1, max_distance=500)
+POLICY = Policy(Gates(), [FIRST] * 2, NAMES, second=Policy(Gates(), [SECOND] * 2, NAMES))
+
+
+def evidence(logit, face_logit=5, distance=9, nearest=0, quality=GOOD, second=None):
+    return Evidence(FACE[0].tolist(), quality, 2, logit, face_logit, 1, distance, nearest, second)
+
+
+@pytest.mark.parametrize(
+    ("first", "is_asked"),
+    [
+        (evidence(4), False),
+        (evidence(-4), False),
+        (evidence(2), True),
+        (evidence(-2), True),
+        (evidence(4, face_logit=0), True),
+        (evidence(4, distance=60), True),
+        (evidence(-4, distance=60), True),
+        (evidence(4, nearest=1), True),
+        (evidence(2, quality=GOOD._replace(brightness=3)), False),
+        (evidence(np.nan), False),
+    ],
+)
+def test_only_doubts_about_a_usable_capture_are_passed_on(first, is_asked):
+    assert POLICY.needs_second_stage(first) == is_asked
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "outcome"),
+    [
+        (2, evidence(1, distance=400), "live"),
+        (2, evidence(-2), "spoof"),
+        (2, evidence(-0.5), "ambiguous"),
+        (2, evidence(5, distance=600), "unfamiliar"),
+        (9, evidence(5, face_logit=-2), "ambiguous"),
+        (9, evidence(np.nan), "invalid_score"),
+        (9, evidence(-2), "spoof"),
+        (-9, evidence(9), "ambiguous"),
+    ],
+)
+def test_the_second_stage_has_the_last_word_but_frees_no_clear_attack(first, second, outcome):
+    face = POLICY.judge(evidence(first, second=second))
+    assert (face.reason or face.verdict) == outcome
+    assert face.confidence == -second.distance
+
+
+@given(st.floats(), st.floats(), st.floats(), st.floats())
+def test_live_needs_finite_scores_from_both_stages(first, face_logit, second, mask_logit):
+    both = evidence(first, face_logit, second=evidence(second, mask_logit))
+    if POLICY.judge(both).is_live:
+        assert np.isfinite([first, face_logit, second, mask_logit]).all()
+        assert first >= -3 and second >= 0 and mask_logit >= -1
+
+
+def test_each_view_is_read_from_its_own_column():
+    heads = np.array([[[1, 1, 10, 100], [1000, 1, 3, 10_000]]], np.float32)
+    readings = Readings(FACE, np.array([GOOD], np.float32), heads, np.ones((1, 2, 2), np.float32))
+    (found,) = weigh(readings, Views(), Correction.none(2))
+    assert (found.logit, found.face_logit) == (2, 100)
+
+
+def test_the_second_stage_gives_what_it_would_give_alone(two_stage_bundle, portrait):
+    frame = np.hstack([portrait, portrait[:, ::-1] // 20, portrait[:, ::-1]])
+    both, alone = (edgefas.Detector(model, "cpu") for model in (two_stage_bundle, TOY))
+    boxes = [(180 + 512 * place, 62, 90, 112) for place in range(3)]
+    assert [e.second is not None for e in both.evidence(frame, boxes)] == [True, False, True]
+    assert both.predict(frame, boxes) == alone.predict(frame, boxes)
+    assert both.predict_batch([frame, portrait]) == alone.predict_batch([frame, portrait])
+
+
+def test_confirm_asks_about_a_face_that_was_clear(two_stage_bundle, portrait):
+    sure = with_limits(two_stage_bundle, live_logit=-999, min_face_logit=-999, max_distance=1e9)
+    wary = with_limits(sure.second, min_face_logit=999)
+    detector = edgefas.Detector(replace(sure, second=wary), "cpu")
+    (clear,) = detector.evidence(portrait)
+    (confirmed,) = detector.confirm(portrait, [clear])
+    assert [detector.policy.is_confirmed(e) for e in (clear, confirmed)] == [False, True]
+    assert [detector.policy.judge(e).is_live for e in (clear, confirmed)] == [True, False]
+
+
+def test_both_stages_are_saved_and_neither_opens_in_part(two_stage_bundle, tmp_path):
+    two_stage_bundle.save(tmp_path / "whole")
+    for loaded, saved in zip(
+        Bundle.load(tmp_path / "whole").stages, two_stage_bundle.stages, strict=True
+    ):
+        assert (loaded.description, loaded.network) == (saved.description, saved.network)
+        np.testing.assert_array_equal(loaded.known_attacks[1], saved.known_attacks[1])
+    with (
+        zipfile.ZipFile(tmp_path / "whole") as whole,
+        zipfile.ZipFile(tmp_path / "cut", "w") as cut,
+    ):
+        for name in set(whole.namelist()) - {"second/bundle.json"}:
+            cut.writestr(name, whole.read(name))
+    with pytest.raises(edgefas.ModelError, match="damaged"):
+        Bundle.load(tmp_path / "cut")
