@@ -4,25 +4,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from edgefas.graphs.editing import attributes_of, constant, replace_all, tidy
+from edgefas.graphs.editing import attributes_of, constant, replace_all
+from edgefas.graphs.fusing import fuse_transformer
+from edgefas.graphs.transformer import is_transformer
+from edgefas.graphs.wiring import Wiring, replace_nodes
 
 _GROUP = 4  # pixels, so 12 channels
 _TO_NHWC, _TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
-
-
-def _readers(graph: onnx.GraphProto, node: onnx.NodeProto) -> list[onnx.NodeProto]:
-    return [other for other in graph.node if node.output[0] in other.input]
-
-
-def _chain(graph: onnx.GraphProto, node: onnx.NodeProto, *kinds: str) -> list[onnx.NodeProto]:
-    """The nodes of these kinds that follow, each the only reader of the last; or none."""
-    chain = []
-    for kind in kinds:
-        readers = _readers(graph, node)
-        if [reader.op_type for reader in readers] != [kind]:
-            return []
-        chain.append(node := readers[0])
-    return chain
 
 
 def _insert_after(graph: onnx.GraphProto, node: onnx.NodeProto, new: list[onnx.NodeProto]) -> None:
@@ -34,7 +22,7 @@ def fold_stem(graph: onnx.GraphProto) -> None:
     """Let the first convolution read four pixels as one, since the fast kernel needs its input
     channels in fours. In NHWC that is the same memory, on the way in and on the way out."""
     turn = next(node for node in graph.node if "pixels" in node.input)
-    chain = _chain(graph, turn, "DequantizeLinear", "Conv", "QuantizeLinear")
+    chain = Wiring(graph).chain(turn, "DequantizeLinear", "Conv", "QuantizeLinear")
     if turn.op_type != "Transpose" or not chain:
         return
     _, conv, rounding = chain
@@ -105,10 +93,10 @@ def double_by_copying(graph: onnx.GraphProto) -> None:
         "nearest_mode": b"floor",
         "coordinate_transformation_mode": b"asymmetric",
     }
-    replaced = {}
+    wiring, replaced = Wiring(graph), {}
     for source in graph.node:
-        chain = source.op_type == "DequantizeLinear" and _chain(
-            graph, source, "Resize", "QuantizeLinear"
+        chain = source.op_type == "DequantizeLinear" and wiring.chain(
+            source, "Resize", "QuantizeLinear"
         )
         if (
             chain
@@ -117,13 +105,13 @@ def double_by_copying(graph: onnx.GraphProto) -> None:
             and chain[1].input[1:] == source.input[1:]
         ):
             replaced[chain[1].output[0]] = _doubling(graph, source.input[0], chain[1].output[0])
-    if replaced:
-        replace_all(
-            graph.node, [new for node in graph.node for new in replaced.get(node.output[0], [node])]
-        )
+    replace_nodes(graph, replaced)
 
 
 def tune_for_cpu(model: onnx.ModelProto) -> None:
-    fold_stem(model.graph)
-    double_by_copying(model.graph)
-    tidy(model.graph)
+    """Rewrite a stored graph, in place, into the form that ONNX Runtime runs fastest."""
+    if is_transformer(model.graph):
+        fuse_transformer(model)
+    else:
+        fold_stem(model.graph)
+        double_by_copying(model.graph)

@@ -12,9 +12,11 @@ from onnx import helper
 from onnxruntime import quantization
 
 from edgefas.graphs.editing import downstream, rename, replace_all, tidy
+from edgefas.graphs.linears import quantise_transformer
 from edgefas.graphs.pixels import PIXEL_SCALE, PIXEL_ZERO
 from edgefas.graphs.ranges import equalise_channels
 from edgefas.graphs.rounding import round_weights
+from edgefas.graphs.transformer import is_transformer
 
 _INTEGER_OPERATORS = ("Conv", "Relu", "Add", "MaxPool", "Resize")
 
@@ -42,13 +44,24 @@ def _renumber(graph: onnx.GraphProto) -> None:
 
 
 def quantise(model: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> onnx.ModelProto:
-    """From a float graph to an INT8 one. Both take `pixels`.
+    """Turn a float graph into the INT8 graph that a bundle stores.
 
-    The convolutional trunk becomes integer. The heads, from the first matrix product on, do not.
+    Of a convolutional network, all before the first matrix product becomes integer. Of a
+    transformer, the linear layers of its blocks do. The heads stay float in both.
+
+    Args:
+        model: A float graph that takes `pixels`. It is changed, so do not use it again.
+        batches: Calibration pictures, each (N, H, W, 3).
+
+    Returns:
+        Standard ONNX with the same input and outputs.
     """
     graph = model.graph
     _renumber(graph)
     batches = list(batches)
+    if is_transformer(graph):
+        quantise_transformer(model, batches)
+        return model
     equalise_channels(model, batches)
     round_weights(model, batches)
     heads = downstream(graph, (n.output[0] for n in graph.node if n.op_type in ("Gemm", "MatMul")))

@@ -25,8 +25,17 @@ _BLOCK = 128
 Floats = NDArray[np.floating[Any]]
 
 
-def round_with_feedback(weights: Floats, covariance: Floats) -> Floats:
-    """(filters, inputs) weights, on a grid whose last step is each filter's largest weight."""
+def round_with_feedback(weights: Floats, covariance: Floats, steps: Floats | None = None) -> Floats:
+    """Round weights to a grid, so that the layer's output changes as little as possible.
+
+    Args:
+        weights: (filters, inputs).
+        covariance: Of the layer's inputs, (inputs, inputs).
+        steps: Each filter's step. By default its largest weight is LEVELS steps.
+
+    Returns:
+        The rounded weights. None lies further from zero than its filter's largest.
+    """
     order = np.argsort(-covariance.diagonal(), kind="stable")  # the busiest inputs go first
     damping = _DAMPING * covariance.diagonal().mean() + 1e-12
     backwards = covariance[np.ix_(order[::-1], order[::-1])].astype(np.float64)
@@ -34,16 +43,17 @@ def round_with_feedback(weights: Floats, covariance: Floats) -> Floats:
     upper = np.linalg.cholesky(backwards)[::-1, ::-1]
     feedback = (upper / upper.diagonal()).astype(np.float32)
 
-    steps = np.abs(weights).max(1).clip(1e-20) / LEVELS
+    if steps is None:
+        steps = np.abs(weights).max(1).clip(1e-20) / LEVELS
     exact = np.ascontiguousarray((weights / steps[:, None])[:, order].T)
     # The largest keeps its place, so that whoever reads the weights finds the same step.
     is_free = np.abs(exact) < np.abs(exact).max(0)
-    errors = np.zeros_like(exact)
+    errors, top = np.zeros_like(exact), np.rint(np.abs(exact).max(0))
     for start in range(0, len(order), _BLOCK):
         owed = feedback[:start, start : start + _BLOCK].T @ errors[:start]
         for index, debt in enumerate(owed, start):
             debt += feedback[start:index, index] @ errors[start:index]
-            level = np.rint(exact[index] + debt * is_free[index]).clip(-LEVELS, LEVELS)
+            level = np.rint(exact[index] + debt * is_free[index]).clip(-top, top)
             errors[index] = exact[index] - level
     return np.rint(exact - errors).T[:, np.argsort(order)] * steps[:, None]
 
