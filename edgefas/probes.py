@@ -5,6 +5,8 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas.evidence import logit_columns
+
 PROBES = 4
 
 
@@ -30,12 +32,17 @@ def probe_views(size: int) -> NDArray[np.uint8]:
 
 
 def probe_outputs(features: NDArray[np.float32], head: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.hstack([features, head[:, :1]])
+    """Each row's features and then its logits, as a bundle stores them."""
+    return np.hstack([features, head[:, logit_columns(head.shape[1])]])
 
 
 def probe_error(outputs: NDArray[np.float32], reference: NDArray[np.float32]) -> float:
     """For rows of the probes over and over. An engine that ignores its input scores 1 or more,
-    and so does one whose logits are 3 off."""
+    and so does one whose logits are 3 off.
+
+    This limit has to be wide, since the reference is the network before its weights were rounded.
+    The tight limits are those of edgefas.backends.tensorrt.selfcheck.
+    """
     errors = outputs.astype(float) - reference[np.arange(len(outputs)) % PROBES]
     spread = reference[:, :-1].var(0).mean().clip(1e-12)
     return float(

@@ -50,8 +50,22 @@ def _halved(tensor: TensorProto, name: str) -> TensorProto:
     return numpy_helper.from_array(values, name)
 
 
+def _in_float(node: onnx.NodeProto) -> list[onnx.NodeProto]:
+    """The node between two casts, so that it computes in FP32 inside an FP16 graph."""
+    source, output = node.input[0], node.output[0]
+    node.input[0], node.output[0] = f"{output}_float_input", f"{output}_float"
+    return [
+        helper.make_node("Cast", [source], node.input[:1], to=TensorProto.FLOAT),
+        node,
+        helper.make_node("Cast", node.output[:1], [output], to=TensorProto.FLOAT16),
+    ]
+
+
 def to_half(model: onnx.ModelProto) -> None:
-    """Make a float graph FP16 up to its outputs. What follows an output, the head, stays FP32."""
+    """Make a float graph FP16 up to its outputs. What follows an output, the head, stays FP32.
+
+    So does a layer normalisation: it squares its input, and 256 squared is too large for FP16.
+    """
     graph = model.graph
     floats = {t.name: t for t in graph.initializer if t.data_type == TensorProto.FLOAT}
     outputs = {value.name for value in graph.output}
@@ -59,11 +73,12 @@ def to_half(model: onnx.ModelProto) -> None:
     weights: dict[str, TensorProto] = {}
     nodes = []
     for node in graph.node:
-        nodes.append(node)
         if node.output[0] in head:
+            nodes.append(node)
             continue
-        # Resize's scales are FP32 whatever its data is.
-        for index, name in enumerate(node.input[: 1 if node.op_type == "Resize" else None]):
+        # The other inputs of these two stay FP32, whatever their data is.
+        only_data = node.op_type in ("Resize", "LayerNormalization")
+        for index, name in enumerate(node.input[: 1 if only_data else None]):
             if name in floats or name in outputs:
                 node.input[index] = f"{name}_half"
             if name in floats:
@@ -77,9 +92,13 @@ def to_half(model: onnx.ModelProto) -> None:
                 attribute.i = TensorProto.FLOAT16
             elif node.op_type == "ConstantOfShape" and attribute.t.data_type == TensorProto.FLOAT:
                 attribute.t.CopyFrom(_halved(attribute.t, ""))
-        for name in outputs.intersection(node.output):
-            rename(node.output, {name: f"{name}_half"})
-            nodes.append(helper.make_node("Cast", [f"{name}_half"], [name], to=TensorProto.FLOAT))
+        given = sorted(outputs.intersection(node.output))
+        rename(node.output, {name: f"{name}_half" for name in given})
+        nodes += _in_float(node) if node.op_type == "LayerNormalization" else [node]
+        nodes += [
+            helper.make_node("Cast", [f"{name}_half"], [name], to=TensorProto.FLOAT)
+            for name in given
+        ]
     graph.initializer.extend(weights.values())
     replace_all(graph.node, nodes)
     tidy(graph)

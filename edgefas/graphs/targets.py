@@ -1,11 +1,14 @@
-"""The stored INT8 graph as Arm and as TensorRT want it."""
+"""A stored graph as Arm and as TensorRT want it."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from edgefas.graphs.editing import constant, rename, replace_all
+from edgefas.graphs.editing import attributes_of, constant, inputs_of, rename, replace_all
 from edgefas.graphs.floats import to_float
 
 
@@ -94,4 +97,65 @@ def to_symmetric(model: onnx.ModelProto) -> None:
                 step = np.array(reaches[node.output[0], place] / 128, np.float32)
                 round_input(node, place, step)
         nodes.append(node)
+    replace_all(graph.node, nodes)
+
+
+def fix_input_size(model: onnx.ModelProto, shapes: Sequence[Sequence[int]]) -> None:
+    """Give the input a fixed length on each axis on which all the shapes agree.
+
+    TensorRT-RTX has crashed on a network whose height and width were left open.
+    """
+    (image,) = inputs_of(model.graph)
+    for axis, lengths in zip(
+        image.type.tensor_type.shape.dim, zip(*shapes, strict=True), strict=True
+    ):
+        if len(set(lengths)) == 1:
+            axis.dim_value = lengths[0]
+
+
+def _as_sums(graph: onnx.GraphProto, node: onnx.NodeProto) -> list[onnx.NodeProto]:
+    """The nodes that compute one Gemm or MatMul by multiplying and adding up."""
+    settings, (output,) = attributes_of(node), node.output
+    nodes: list[onnx.NodeProto] = []
+
+    def add(operator: str, *inputs: str | NDArray[Any], **attributes: Any) -> str:
+        name = f"{output}_step{len(nodes)}"
+        names = [
+            item if isinstance(item, str) else constant(graph, f"{name}_{place}", item)
+            for place, item in enumerate(inputs)
+        ]
+        nodes.append(helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    left, right = (
+        add("Transpose", name, perm=[1, 0]) if settings.get(flag) else name
+        for name, flag in zip(node.input, ("transA", "transB"), strict=False)
+    )
+    # (..., M, K, 1) times (..., 1, K, N), summed over K.
+    left, right = add("Unsqueeze", left, np.array([-1])), add("Unsqueeze", right, np.array([-3]))
+    result = add("ReduceSum", add("Mul", left, right), np.array([-2]), keepdims=0)
+
+    def scaled(name: str, setting: str) -> str:
+        factor = settings.get(setting, 1)
+        return name if factor == 1 else add("Mul", name, np.array(factor, np.float32))
+
+    result = scaled(result, "alpha")
+    if any(node.input[2:]):
+        add("Add", result, scaled(node.input[2], "beta"))
+    nodes[-1].output[0] = output
+    return nodes
+
+
+def expand_float_products(model: onnx.ModelProto) -> None:
+    """Rewrite each FP32 matrix product as Mul and ReduceSum, which give the same values.
+
+    TensorRT-RTX has no FP32 matrix product for SM 75 (RTX 20 and T4).
+    """
+    graph, typed = model.graph, onnx.shape_inference.infer_shapes(model).graph
+    values = (*typed.value_info, *typed.output)
+    floats = {v.name for v in values if v.type.tensor_type.elem_type == TensorProto.FLOAT}
+    nodes: list[onnx.NodeProto] = []
+    for node in graph.node:
+        is_product = node.op_type in ("Gemm", "MatMul") and node.output[0] in floats
+        nodes += _as_sums(graph, node) if is_product else [node]
     replace_all(graph.node, nodes)
