@@ -83,6 +83,13 @@ struct Taps {
 using Pixel = uint32_t;
 constexpr uint64_t kEvenBytes = 0x00ff00ff00ff00ff, kHalves = 0x0080008000800080;
 
+EDGEFAS_SHARED uint64_t spread(const uint8_t* pixel, int channels) {
+  uint64_t result = pixel[0];
+  if (channels > 1) result |= uint64_t{pixel[1]} << 16;
+  if (channels > 2) result |= uint64_t{pixel[2]} << 32;
+  return result;
+}
+
 EDGEFAS_SHARED uint64_t rounded(uint64_t weighted) {
   return (weighted + kHalves) >> 8 & kEvenBytes;
 }
@@ -118,20 +125,33 @@ EDGEFAS_SHARED void store(Pixel pixel, uint8_t* out) {
   for (int c = 0; c < 3; ++c) out[c] = static_cast<uint8_t>(pixel >> 8 * c);
 }
 
+// A weight costs a division, so a row's weight is computed once for several columns. The loads
+// then also run along the row, which matters most where memory is uncached, as on a Jetson.
 EDGEFAS_SHARED Pixel sample(const Plane& plane, const Window& window, int u, int v) {
+  constexpr int kColumns = 4;
   const Taps columns(window.x_at(u, v), window.box_width, plane.width);
   const Taps rows(window.y_at(u, v), window.box_height, plane.height);
   uint64_t total = 0;
-  for (int i = 0; i < columns.count; ++i) {
+  for (int start = 0, left = 0; start < columns.count; start += kColumns) {
     const uint8_t* source =
-        plane.data + rows.first * plane.row_stride + (columns.first + i) * plane.pixel_stride;
-    uint64_t column = 0;
-    for (int j = 0; j < rows.count; ++j, source += plane.row_stride) {
-      uint64_t channels = 0;
-      for (int c = 0; c < plane.channels; ++c) channels |= uint64_t{source[c]} << 16 * c;
-      column += channels * rows.weight(j);
+        plane.data + rows.first * plane.row_stride + (columns.first + start) * plane.pixel_stride;
+    uint64_t sums[kColumns] = {};
+    for (int j = 0, above = 0; j < rows.count; ++j, source += plane.row_stride) {
+      const int weight = rows.before(j + 1) - above;
+      above += weight;
+      for (int i = 0; i < kColumns; ++i) {
+        if (start + i < columns.count) {
+          sums[i] += spread(source + i * plane.pixel_stride, plane.channels) * weight;
+        }
+      }
     }
-    total += rounded(column) * columns.weight(i);
+    for (int i = 0; i < kColumns; ++i) {
+      if (start + i < columns.count) {
+        const int weight = columns.before(start + i + 1) - left;
+        left += weight;
+        total += rounded(sums[i]) * weight;
+      }
+    }
   }
   return gather(total);
 }
