@@ -1,5 +1,5 @@
 """The GPU peer, written in the usual way: YuNet and ResNet-18 (224 px) as FP16 TensorRT engines,
-pycuda with pinned buffers, and OpenCV and numpy before, between and after them."""
+pinned buffers, and OpenCV and numpy before, between and after them."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,10 @@ import timm
 from numpy.typing import NDArray
 
 from benchmarks.cpu_peer import YUNET, to_onnx
-from edgefas.backends.tensorrt import engines
+from edgefas.backends.tensorrt.engines import build_plan
+from edgefas.backends.tensorrt.library import library, require, runtime
+from edgefas.gpu.arrays import DeviceView, pinned_empty
+from edgefas.gpu.runtime import cuda
 from edgefas.graphs.editing import replace_all
 from edgefas.graphs.floats import to_half
 
@@ -19,9 +22,7 @@ _MEAN, _SPREAD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.flo
 _WIDTH, _HEIGHT = 640, 384
 
 
-def _half_plan(
-    model: onnx.ModelProto, shape: tuple[int, int, int, int], for_this_gpu: bool
-) -> bytes:
+def _half_plan(model: onnx.ModelProto, shape: tuple[int, int, int, int], sm: int | None) -> bytes:
     """FP32 NCHW in, FP16 inside."""
     graph = model.graph
     cast = onnx.helper.make_node("Cast", ["pixels"], ["input"], to=onnx.TensorProto.FLOAT)
@@ -32,42 +33,41 @@ def _half_plan(
     for output in graph.output:
         output.type.tensor_type.ClearField("shape")
     to_half(model)
-    return engines.build_plan(model.SerializeToString(), [shape], for_this_gpu)
+    return build_plan(model.SerializeToString(), [shape], sm)
 
 
-def build_plans(models: Path, for_this_gpu: bool = True) -> tuple[bytes, bytes]:
+def build_plans(models: Path, sm: int | None = None) -> tuple[bytes, bytes]:
+    """Build YuNet, from the folder `models`, and ResNet-18. `sm` is as for `build_plan`."""
     # Its weights do not change its speed.
     resnet = onnx.load_model_from_string(to_onnx(timm.create_model("resnet18", num_classes=2), 224))
     return (
-        _half_plan(onnx.load(models / YUNET), (1, 3, _HEIGHT, _WIDTH), for_this_gpu),
-        _half_plan(resnet, (1, 3, 224, 224), for_this_gpu),
+        _half_plan(onnx.load(models / YUNET), (1, 3, _HEIGHT, _WIDTH), sm),
+        _half_plan(resnet, (1, 3, 224, 224), sm),
     )
 
 
 class _Engine:
     def __init__(self, plan: bytes) -> None:
-        import pycuda.autoprimaryctx  # noqa: F401
-        from pycuda import driver
-
-        self._driver, self._stream = driver, driver.Stream()
-        self._engine = engines.runtime().deserialize_cuda_engine(plan)
+        self._stream = cuda().Stream()
+        self._engine = runtime(library()).deserialize_cuda_engine(plan)
         self._context = self._engine.create_execution_context()
         self._buffers = {}
         for name in map(self._engine.get_tensor_name, range(self._engine.num_io_tensors)):
-            host = driver.pagelocked_empty(tuple(self._context.get_tensor_shape(name)), np.float32)
-            self._buffers[name] = host, driver.mem_alloc(host.nbytes)
-            self._context.set_tensor_address(name, int(self._buffers[name][1]))
+            shape = tuple(self._context.get_tensor_shape(name))
+            host, device = pinned_empty(shape, np.float32), DeviceView.empty(shape, np.float32)
+            self._buffers[name] = host, device
+            self._context.set_tensor_address(name, device.address)
         self._input = self._buffers.pop("pixels")
 
     def __call__(self, image: NDArray[Any]) -> dict[str, NDArray[np.float32]]:
-        host, device = self._input
+        (host, device), stream, gpu = self._input, self._stream.address, cuda()
         host[0, :, : image.shape[0]] = image.transpose(2, 0, 1)
         host[0, :, image.shape[0] :] = 0
-        self._driver.memcpy_htod_async(device, host, self._stream)
-        self._context.execute_async_v3(self._stream.handle)
+        gpu.copy(device.address, host.ctypes.data, host.nbytes, stream)
+        require(self._context.execute_async_v3(stream), "run the peer's engine")
         for host, device in self._buffers.values():
-            self._driver.memcpy_dtoh_async(host, device, self._stream)
-        self._stream.synchronize()
+            gpu.copy(host.ctypes.data, device.address, host.nbytes, stream)
+        gpu.synchronize(stream)
         return {name: host[0] for name, (host, _) in self._buffers.items()}
 
 

@@ -46,16 +46,15 @@ def on_cpu(seconds: float) -> None:
         report(f"N = {rows}, K = 3", race(rivals, seconds), "us")
 
 
-def _race_on_gpu(count: int, rows: int, seconds: float) -> None:
-    """Both are replayed from a CUDA graph, twenty times a call, so Python's cost drops out."""
+def _race_on_gpu(count: int, rows: int, seconds: float, repeats: int) -> None:
+    """Each rival is one CUDA graph of many calls, so the cost of launching drops out."""
     import torch
 
-    repeats = 20
     gaussians, *arrays = _problem(count, rows)
     features, matrix, shift = (torch.from_numpy(array).cuda() for array in arrays)
     shift = -shift
     confidence, nearest = features.new_empty(rows), features.new_empty(rows, dtype=torch.int32)
-    workspace = features.new_empty(gaussians.on_device.workspace(rows), dtype=torch.uint8)
+    workspace = features.new_zeros(gaussians.on_device.workspace(rows), dtype=torch.uint8)
 
     def ours() -> None:
         outputs = confidence.data_ptr(), nearest.data_ptr(), 0, workspace.data_ptr()
@@ -66,32 +65,48 @@ def _race_on_gpu(count: int, rows: int, seconds: float) -> None:
         whitened = torch.addmm(shift, features, matrix).view(rows, count, DIMENSION)
         return -whitened.square().sum(2).min(1).values
 
-    def replayed(step: Callable[[], object]) -> Callable[[], None]:
+    def replayed(step: Callable[[], object], precision: str = "highest") -> Callable[[], None]:
+        torch.set_float32_matmul_precision(precision)  # The graph keeps the kernel that is chosen.
         step()
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
-            step()
+            for _ in range(repeats):
+                step()
+        torch.set_float32_matmul_precision("highest")
 
         def call() -> None:
-            for _ in range(repeats):
-                graph.replay()
+            graph.replay()
             torch.cuda.synchronize()
 
         return call
 
-    times = race({"edgefas": replayed(ours), "torch FP32": replayed(theirs)}, seconds)
+    rivals = {
+        "edgefas": replayed(ours),
+        "torch FP32": replayed(theirs),
+        "torch TF32": replayed(theirs, "high"),
+    }
+    times = race(rivals, seconds, rounds=3, at_least=2, warm_ups=1)
     torch.testing.assert_close(confidence, theirs(), rtol=1e-3, atol=0)
     report(f"N = {rows}, K = {count}", {name: ms / repeats for name, ms in times.items()}, "us")
 
 
-def on_gpu(seconds: float) -> None:
+def on_gpu(seconds: float, max_rows: int) -> None:
+    """Print the kernel's time beside torch's, for 3 and 16 Gaussians."""
     for count in (3, 16):
-        for rows in (1, 32, 1024, 65_536):
-            _race_on_gpu(count, rows, seconds)
+        for rows, repeats in ((1, 100), (32, 100), (1024, 40), (65_536, 2)):
+            if rows <= max_rows:
+                _race_on_gpu(count, rows, seconds, repeats)
 
 
-def main(gpu: Annotated[bool, typer.Option("--gpu")] = False, seconds: float = 2) -> None:
-    (on_gpu if gpu else on_cpu)(seconds)
+def main(
+    gpu: Annotated[bool, typer.Option("--gpu")] = False,
+    seconds: float = 2,
+    max_rows: Annotated[int, typer.Option(help="For a GPU with little memory.")] = 65_536,
+) -> None:
+    if gpu:
+        on_gpu(seconds, max_rows)
+    else:
+        on_cpu(seconds)
 
 
 if __name__ == "__main__":

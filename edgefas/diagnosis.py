@@ -7,26 +7,19 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import metadata
 
+from packaging.requirements import Requirement
+
 from edgefas.detector import Detector
 from edgefas.errors import Error, needs_extra
 from edgefas.files import StrPath, cache_folder
 from edgefas.gpu.runtime import cuda, extension
 from edgefas.processor import describe_cpu
 
-_EXTRAS = {
-    "train": ("torch", "timm", "onnxscript"),
-    "report": ("jinja2", "matplotlib", "scikit-learn"),
-    "bench": ("matplotlib", "psutil", "scikit-image"),
-    "stream": ("av", "paho-mqtt", "prometheus-client", "urllib3"),
-    "serve": ("av", "fastapi", "fastapi-offline", "python-multipart", "uvicorn"),
-    "scan": ("av", "pyarrow"),
-    "ray": ("ray",),
-    "yunet": ("huggingface-hub",),
-}
-
 
 @dataclass(frozen=True)
 class Finding:
+    """One row of the report."""
+
     part: str
     ok: bool
     detail: str
@@ -40,7 +33,7 @@ def _gpu() -> str:
 
 
 def _tensorrt() -> str:
-    from edgefas.backends.tensorrt.engines import library
+    from edgefas.backends.tensorrt.library import library
 
     return f"{library().__name__} {library().__version__}; engines are cached in {cache_folder()}"
 
@@ -61,9 +54,20 @@ def _versions(*packages: str) -> str:
     return ", ".join(f"{package} {metadata.version(package)}" for package in packages)
 
 
+def _packages(extra: str) -> set[str]:
+    """What the installed metadata lists for this extra, and for the extras that it includes."""
+    names = set()
+    for wanted in map(Requirement, metadata.requires("edgefas") or ()):
+        marker = wanted.marker
+        if marker and marker.evaluate({"extra": extra}) and not marker.evaluate({"extra": ""}):
+            is_ours = wanted.name == "edgefas"
+            names.update(*(map(_packages, wanted.extras) if is_ours else [{wanted.name}]))
+    return names
+
+
 def _extra(name: str) -> str:
     with needs_extra(name):
-        return _versions(*_EXTRAS[name])
+        return _versions(*sorted(_packages(name)))
 
 
 def _choice(model: StrPath | None) -> str:
@@ -80,18 +84,24 @@ def _check(part: str, look: Callable[[], str]) -> Finding:
         return Finding(part, False, str(error))
 
 
-def diagnose(model: StrPath | None = None) -> Iterator[Finding]:
-    """The last finding is what `auto` chooses."""
+def describe_machine() -> Iterator[Finding]:
+    """Report the versions, the processor, the GPU and the libraries that edgefas runs on."""
     yield Finding(
         "edgefas",
         True,
-        f"{_versions('edgefas', 'numpy', 'onnxruntime')}, Python {platform.python_version()}",
+        f"{_versions('edgefas', 'numpy', 'onnxruntime')}, Python {platform.python_version()}, "
+        f"{platform.platform()}",
     )
     yield Finding("CPU", True, describe_cpu())
     yield _check("CUDA kernels", lambda: extension() and "compiled")
     yield _check("GPU", _gpu)
     yield _check("TensorRT", _tensorrt)
     yield _check("OpenCV", _opencv)
-    for name in _EXTRAS:
+
+
+def diagnose(model: StrPath | None = None) -> Iterator[Finding]:
+    """Report the machine, the extras, and last the back end that `auto` chooses for the model."""
+    yield from describe_machine()
+    for name in metadata.metadata("edgefas").get_all("Provides-Extra") or ():
         yield _check(f"{name} extra", partial(_extra, name))
     yield _check("auto", partial(_choice, model))

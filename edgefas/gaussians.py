@@ -85,7 +85,7 @@ class Gaussians:
     @cached_property
     def on_device(self) -> Any:
         """The CUDA kernel's copy of the factors."""
-        return cuda().Mahalanobis(self.means, self.factors)
+        return cuda().Mahalanobis(self.means, self.factors, 1)
 
     def confidence(self, features: Any, *, stream: object = None) -> tuple[Any, Any]:
         """For each row, minus its smallest squared distance and the index of that Gaussian.
@@ -127,10 +127,14 @@ class Gaussians:
             handle = stream_handle(stream)
             rows = view_of(features, handle, handle)
             wanted = self._outputs(rows)[: 2 + with_distances]
-            outputs = [DeviceView.empty(*output) for output in wanted]
+            # Memory in stream order is freed on its stream, so the results must keep that alive.
+            # A bare address cannot be kept alive, and gets ordinary memory.
+            order = None if isinstance(stream, int) and stream > 1 else handle or DEFAULT_STREAM
+            outputs = [DeviceView.empty(*output, order) for output in wanted]
             self._launch(rows, outputs, handle)
             # The results keep the features alive for as long as the kernel may be reading them.
-            lent = [replace(out, stream=handle, owner=(out.owner, rows)) for out in outputs]
+            # A tuple is freed from its end, so the memory goes before the stream.
+            lent = [replace(out, stream=handle, owner=(stream, rows, out.owner)) for out in outputs]
             return lent[0], lent[1], lent[-1]
         try:
             array = np.asarray(features)

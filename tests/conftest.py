@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import edgefas
+from edgefas.backends.tensorrt.locators import Locators
 from edgefas.bench.scenes import Scenes, demo_portrait
 from edgefas.gpu.runtime import cuda
 from tests import emulator, toy_stages
@@ -74,7 +75,13 @@ def _emulated_extension(pytestconfig, tmp_path_factory):
 
 
 @pytest.fixture
-def real_gpu():
+def _engines_awaited(monkeypatch):
+    """Or the CPU would stand in for a locator engine that is still loading, and go untested."""
+    monkeypatch.setattr(Locators, "get", Locators.wait)
+
+
+@pytest.fixture
+def real_gpu(_engines_awaited):
     try:
         return cuda()
     except edgefas.BackendError:
@@ -82,7 +89,7 @@ def real_gpu():
 
 
 @pytest.fixture(params=[pytest.param("real", marks=pytest.mark.gpu), "emulated"])
-def gpu(request, monkeypatch):
+def gpu(request, monkeypatch, _engines_awaited):
     """The CUDA extension, on a GPU and on the emulator."""
     if request.param == "real":
         yield request.getfixturevalue("real_gpu")

@@ -1,5 +1,6 @@
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy.spatial.distance import cdist
 
 from edgefas import Gaussians, InputError, ModelError, _cpu
 from edgefas.gpu.arrays import DeviceView
+from tests import emulator
 
 LOWEST = np.finfo(np.float32).min
 SIZES = [
@@ -192,6 +194,72 @@ def test_a_callers_stream_and_outputs(gpu):
         gaussians.confidence_into(rows, outputs[0], outputs[0])
     with pytest.raises(InputError, match="float32 or float16"):
         gaussians.confidence(DeviceView.from_host(features.astype(np.float64)))
+
+
+@pytest.mark.parametrize("rows", [1, 7, 70, 1030])
+def test_cuda_kernel_takes_both_views_and_leaves_its_workspace_clear(gpu, rows):
+    views = [problem(rows, 2, 70, seed=seed) for seed in (1, 2)]
+    fitted = [Gaussians(means, covariances) for means, covariances, _ in views]
+    kernel = gpu.Mahalanobis(
+        np.vstack([each.means for each in fitted]), np.vstack([each.factors for each in fitted]), 2
+    )
+    features = DeviceView.from_host(np.vstack([view[2] for view in views]))
+    workspace = DeviceView.from_host(np.zeros(kernel.workspace(rows), np.uint8))
+    outputs = [
+        DeviceView.empty(*o)
+        for o in (((2 * rows,), "f4"), ((2 * rows,), "i4"), ((2 * rows, 2), "f4"))
+    ]
+    addresses = [part.address for part in (*outputs, workspace)]
+    kernel.score(features.address, False, rows, 70, *addresses, 1)
+    expected = np.vstack([reference(*view) for view in views])
+    assert_matches(expected, *(output.to_host() for output in outputs))
+    assert not workspace.to_host().any()
+
+
+def test_one_stream_scores_any_number_of_rows_in_turn(gpu):
+    means, covariances, features = problem(200, 2, 70)
+    gaussians, expected = Gaussians(means, covariances), reference(means, covariances, features)
+    for rows in (3, 200, 60, 1, 65):
+        distances = gaussians.distances(DeviceView.from_host(features[:rows]))
+        np.testing.assert_allclose(distances.to_host(), expected[:rows], rtol=1e-4)
+
+
+def test_a_callers_graph_can_capture_it(gpu):
+    means, covariances, features = problem(6, 3, 40)
+    gaussians, stream, rows = (
+        Gaussians(means, covariances),
+        gpu.Stream(),
+        DeviceView.from_host(features),
+    )
+    outputs = [DeviceView.empty((6,), kind) for kind in ("f4", "i4")]
+    assert gaussians.on_device
+    graph = gpu.Graph(
+        stream.address, lambda: gaussians.confidence_into(rows, *outputs, stream=stream.address)
+    )
+    for _ in range(2):
+        graph.launch(stream.address)
+    gpu.synchronize(stream.address)
+    expected = -reference(means, covariances, features).min(1)
+    np.testing.assert_allclose(outputs[0].to_host(), expected, rtol=1e-4)
+
+
+def test_a_call_is_one_launch_and_never_waits_for_memory(_emulated_extension, monkeypatch):
+    emulator.install(monkeypatch, gpu := _emulated_extension)
+    means, covariances, features = problem(6, 3, 40)
+    gaussians, rows, own = (
+        Gaussians(means, covariances),
+        DeviceView.from_host(features),
+        gpu.Stream(),
+    )
+    stream = SimpleNamespace(handle=own.address, own=own)
+    outputs = gaussians.confidence(rows, stream=stream)
+    with emulator.counting(gpu) as calls:
+        gaussians.confidence_into(rows, *outputs, stream=stream)
+    assert calls == {"launch": 1}
+    with emulator.counting(gpu) as calls:
+        gaussians.confidence(rows, stream=stream)
+    assert calls == {"launch": 1, "malloc_async": 2}
+    gpu.synchronize_device()
 
 
 @pytest.mark.gpu

@@ -5,11 +5,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from typer import Argument, Option
 
 from edgefas import Detector, InputError
+from edgefas.backends import prepare
 from edgefas.bundle import Bundle
+from edgefas.policy import MIN_FACE_SIZE
 
 from . import options
 from .output import print_json, print_table
@@ -33,6 +34,9 @@ def export(
         bool, Option("--engines", help="Build and check this GPU's engines now.")
     ] = False,
     locator: options.LocatorName = None,
+    min_face_size: Annotated[
+        float, Option(help="For --engines: the setting that they will be used with.")
+    ] = MIN_FACE_SIZE,
     json: options.Json = False,
 ) -> None:
     """Quantise a model on your own pictures, write plain ONNX, or build engines ahead of time.
@@ -82,13 +86,11 @@ def export(
         if json:
             print_json({"onnx": str(path)})
     if engines:
-        detector = Detector(bundle, "tensorrt", locator=locator)
-        for height, width in (
-            (1920, 1080),
-            (1440, 2560),
-            (2160, 3840),
-        ):  # 480p to 1080p are ready already
-            detector.predict(np.zeros((height, width), np.uint8))
+        from edgefas.backends.tensorrt.shapes import frames_up_to_4k
+
+        detector = Detector(bundle, "tensorrt", locator=locator, min_face_size=min_face_size)
+        for size in frames_up_to_4k(min_face_size):
+            prepare(detector.runner, *size)
         log.info("The engines are ready, in %s.", detector.precision)
         if json:
             print_json({"engines": detector.precision, "device": detector.runner.device})

@@ -1,8 +1,8 @@
 // Device memory and streams cross as integers; edgefas.gpu checks them and keeps them alive.
 #include <cstring>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
 
 #include "bindings/arguments.h"
 #include "common/gpu_resources.h"
@@ -26,10 +26,36 @@ T* at(Address address) {
 
 cudaStream_t on(Address stream) { return reinterpret_cast<cudaStream_t>(stream); }
 
+// Zeroed memory for each stream, since launches on different streams may overlap.
+class Workspaces {
+ public:
+  // Allocates only when a stream needs more than it has ever needed.
+  void* get(cudaStream_t stream, size_t bytes) {
+    unsigned long long id = 0;  // unlike its address, it is not given to a later stream
+    check(cudaStreamGetId(stream, &id));
+    if (kept_.size() >= kMaxStreams && !kept_.count(id)) kept_.clear();
+    std::unique_ptr<DeviceMemory>& memory = kept_[id];
+    if (!memory || memory->size < bytes) {
+      auto larger = std::make_unique<DeviceMemory>(bytes + bytes / 2);
+      check(cudaMemsetAsync(larger->get(), 0, larger->size, stream));
+      memory = std::move(larger);
+    }
+    return memory->get();
+  }
+
+ private:
+  static constexpr size_t kMaxStreams = 128;
+  std::map<unsigned long long, std::unique_ptr<DeviceMemory>> kept_;
+};
+
 class Mahalanobis {
  public:
-  Mahalanobis(const Floats& means, const Floats& factors)
-      : panels_(shape_of<GpuPanels>(means, factors)), memory_(panels_.floats() * sizeof(float)) {
+  // The Gaussians of all `views`, one view's after another's.
+  Mahalanobis(const Floats& means, const Floats& factors, int views)
+      : views_(views),
+        panels_(shape_of<GpuPanels>(means, factors)),
+        memory_(panels_.floats() * sizeof(float)) {
+    require(views > 0 && panels_.count % views == 0, "each view needs as many Gaussians");
     std::vector<float> packed(panels_.floats());
     panels_.pack(means.data(), factors.data(), packed.data());
     const Stream stream;
@@ -37,32 +63,41 @@ class Mahalanobis {
                           stream.get()));
     check(cudaStreamSynchronize(stream.get()));
     panels_.data = static_cast<const float*>(memory_.get());
+    panels_.count /= views;
   }
 
-  size_t workspace(int64_t rows) const { return mahalanobis_workspace(panels_, rows); }
+  size_t workspace(int64_t rows) const { return mahalanobis_workspace(panels_, views_, rows); }
 
-  // Without a workspace, one is borrowed in stream order.
+  // `rows` are those of one view. `given` is a zeroed workspace, or 0 for the stream's own.
   void score(Address features, bool half, int64_t rows, int64_t row_stride, Address confidence,
              Address nearest, Address distances, Address given, Address stream) {
     if (rows == 0) return;
-    const auto give_back = [&](void* memory) { cudaFreeAsync(memory, on(stream)); };
-    std::unique_ptr<void, decltype(give_back)> borrowed(nullptr, give_back);
-    if (!given) {
-      std::call_once(pool_made_, [&] { pool_.emplace(); });
-      void* memory = nullptr;
-      check(cudaMallocFromPoolAsync(&memory, workspace(rows), pool_->get(), on(stream)));
-      borrowed.reset(memory);
+    const auto run = [&](void* memory) {
+      mahalanobis_gpu(panels_, views_, {at(features), half, rows, row_stride},
+                      {at<float>(confidence), at<int32_t>(nearest), at<float>(distances)}, memory,
+                      on(stream));
+    };
+    if (given) return run(at(given));
+    cudaStreamCaptureStatus capture;
+    check(cudaStreamIsCapturing(on(stream), &capture));
+    if (capture == cudaStreamCaptureStatusNone) {
+      const std::lock_guard lock(mutex_);
+      return run(workspaces_.get(on(stream), workspace(rows)));
     }
-    mahalanobis_gpu(panels_, {at(features), half, rows, row_stride},
-                    {at<float>(confidence), at<int32_t>(nearest), at<float>(distances)},
-                    given ? at(given) : borrowed.get(), on(stream));
+    // A caller's graph may be replayed on any stream and at any time, so it gets its own.
+    void* memory = nullptr;
+    check(cudaMallocAsync(&memory, workspace(rows), on(stream)));
+    check(cudaMemsetAsync(memory, 0, workspace(rows), on(stream)));
+    run(memory);
+    check(cudaFreeAsync(memory, on(stream)));
   }
 
  private:
+  int views_;
   GpuPanels panels_;
   DeviceMemory memory_;
-  std::once_flag pool_made_;
-  std::optional<MemoryPool> pool_;
+  std::mutex mutex_;
+  Workspaces workspaces_;
 };
 
 py::dict describe_device() {
@@ -126,6 +161,12 @@ void bind_runtime(py::module_& module) {
       .def(py::init<size_t>(), OnDevice())
       .def_readonly("size", &DeviceMemory::size)
       .def_property_readonly("address", &DeviceMemory::address);
+  py::class_<StreamMemory>(module, "StreamMemory")
+      .def(py::init([](size_t bytes, Address stream) {
+             return std::make_unique<StreamMemory>(bytes, on(stream));
+           }),
+           OnDevice())
+      .def_property_readonly("address", &StreamMemory::address);
   py::class_<PinnedMemory>(module, "PinnedMemory", py::buffer_protocol())
       .def(py::init<size_t>(), OnDevice())
       .def_buffer([](PinnedMemory& memory) {
@@ -188,7 +229,7 @@ void bind_kernels(py::module_& module) {
       .def("set_frame", &HostBatch::set_frame)
       .def("set_faces", &HostBatch::set_faces);
   py::class_<Mahalanobis>(module, "Mahalanobis")
-      .def(py::init<const Floats&, const Floats&>(), OnDevice())
+      .def(py::init<const Floats&, const Floats&, int>(), OnDevice())
       .def("workspace", &Mahalanobis::workspace)
       .def("score", &Mahalanobis::score, Unlocked());
   module.def(

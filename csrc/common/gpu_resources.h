@@ -74,7 +74,7 @@ struct Event : Owned<cudaEvent_t, cudaEventDestroy> {
   Event() { check(cudaEventCreateWithFlags(&handle_, cudaEventDisableTiming)); }
 };
 
-// Scratch memory in stream order. It keeps what it was given, so later calls cost no system call.
+// Memory in stream order. The pool keeps what it was given, so later calls cost no system call.
 struct MemoryPool : Owned<cudaMemPool_t, cudaMemPoolDestroy> {
   MemoryPool() {
     cudaMemPoolProps properties{};
@@ -84,6 +84,30 @@ struct MemoryPool : Owned<cudaMemPool_t, cudaMemPoolDestroy> {
     uint64_t keep = 256 << 20;
     check(cudaMemPoolSetAttribute(handle_, cudaMemPoolAttrReleaseThreshold, &keep));
   }
+};
+
+// Neither taking nor freeing it waits for the device. The stream must outlive it.
+class StreamMemory {
+ public:
+  StreamMemory(size_t bytes, cudaStream_t stream) : stream_(stream) {
+    static const auto* const pool = new MemoryPool;  // never freed: arrays may live until exit
+    if (bytes) check(cudaMallocFromPoolAsync(&memory_, bytes, pool->get(), stream));
+  }
+  StreamMemory(const StreamMemory&) = delete;
+  ~StreamMemory() {
+    if (!memory_) return;
+    try {
+      const DeviceScope scope;  // the default stream is that of the current context
+      check(cudaFreeAsync(memory_, stream_));
+    } catch (const CudaError&) {
+    }
+  }
+  void* get() const { return memory_; }
+  uintptr_t address() const { return reinterpret_cast<uintptr_t>(memory_); }
+
+ private:
+  cudaStream_t stream_;
+  void* memory_ = nullptr;
 };
 
 // What `enqueue` puts on the stream, recorded for replay. Other threads may use CUDA meanwhile.

@@ -1,6 +1,7 @@
 // One launch centres, whitens, squares, sums and takes the minimum. A block handles one panel of
 // one Gaussian for one tile of rows, so even a single face spreads over many multiprocessors.
-// A tile's last block adds the shares up in a fixed order: results repeat exactly.
+// A tile's last block adds the shares up in a fixed order: results repeat exactly. It also sets
+// the tile's part of the workspace back to zero, so that no launch needs a memset before it.
 #include <cuda_fp16.h>
 
 #include "mahalanobis/mahalanobis_gpu.h"
@@ -18,6 +19,20 @@ struct Problem {
   Scores out;
   unsigned* arrived;  // for each tile, the blocks that have finished
   float* shares;      // (N, K, panels)
+
+  // From view 0's problem to that of this block's view.
+  template <class T>
+  __device__ Problem for_this_block() const {
+    const int64_t view = blockIdx.y, rows = view * features.rows;
+    Problem moved = *this;
+    moved.gaussians.data += view * gaussians.floats();
+    moved.features.data = static_cast<const T*>(features.data) + rows * features.row_stride;
+    moved.out.confidence += rows, moved.out.nearest += rows;
+    if (out.distances) moved.out.distances += rows * gaussians.count;
+    moved.arrived += view * (gridDim.x / (gaussians.count * gaussians.panels()));
+    moved.shares += rows * gaussians.count * gaussians.panels();
+    return moved;
+  }
 };
 
 struct Place {
@@ -54,7 +69,8 @@ __device__ inline void finish(const Problem& problem, const Place& place, int ti
   if (thread < rows) shares[(thread * count + place.k) * panels + place.panel] = share;
   __threadfence();
   __syncthreads();
-  if (thread == 0) is_last = atomicAdd(problem.arrived + place.tile, 1u) + 1 == 1u * count * panels;
+  const unsigned last = count * panels - 1;  // after which atomicInc wraps to zero
+  if (thread == 0) is_last = atomicInc(problem.arrived + place.tile, last) == last;
   __syncthreads();
   if (!is_last) return;
 
@@ -63,17 +79,20 @@ __device__ inline void finish(const Problem& problem, const Place& place, int ti
     float sum = 0;
     for (int p = 0; p < panels; ++p) sum += __ldcg(shares + pair * panels + p);  // past L1
     shares[pair * panels] = sum;
+    for (int p = 1; p < panels; ++p) shares[pair * panels + p] = 0;
   }
   __syncthreads();
   if (thread < rows) {
     write_scores(problem.out, place.first_row + thread, count,
                  [&](int k) { return shares[(thread * count + k) * panels]; });
+    for (int k = 0; k < count; ++k) shares[(thread * count + k) * panels] = 0;
   }
 }
 
 // For a few rows, latency is all: 32 groups of threads each read a slice of the panel at once.
 template <class T>
-__global__ void __launch_bounds__(kFewThreads) few_rows(Problem problem) {
+__global__ void __launch_bounds__(kFewThreads) few_rows(Problem first) {
+  const Problem problem = first.for_this_block<T>();
   constexpr int kQuads = kWidth / 4, kSlices = kFewThreads / kQuads;
   __shared__ float partial[kSlices][kFewRows][kWidth];
   __shared__ float squares[kFewRows][kWidth + 1];
@@ -115,7 +134,8 @@ __global__ void __launch_bounds__(kFewThreads) few_rows(Problem problem) {
 // For many rows, a matrix product with Rows x 8 sums in each thread's registers. The next 16
 // columns are fetched while these are multiplied.
 template <class T, int Rows>
-__global__ void __launch_bounds__(kTileThreads) many_rows(Problem problem) {
+__global__ void __launch_bounds__(kTileThreads) many_rows(Problem first) {
+  const Problem problem = first.for_this_block<T>();
   constexpr int kTileRows = 16 * Rows, kQuads = kWidth / 4;
   constexpr int kRowStep = kTileThreads / kDepth, kFetches = kTileRows / kRowStep;
   __shared__ __align__(16) float inputs[kDepth][kTileRows + 4];
@@ -185,7 +205,7 @@ int tile_rows_for(int64_t rows) { return rows <= 64 ? kFewRows : rows <= 1024 ? 
 int64_t tiles_for(int64_t rows) { return ceil_div<int64_t>(rows, tile_rows_for(rows)); }
 
 template <class T>
-void launch_for(const Problem& problem, unsigned blocks, cudaStream_t stream) {
+void launch_for(const Problem& problem, dim3 blocks, cudaStream_t stream) {
   const int tile_rows = tile_rows_for(problem.features.rows);
   if (tile_rows == kFewRows) return launch(few_rows<T>, blocks, kFewThreads, stream, problem);
   launch(tile_rows == 32 ? many_rows<T, 2> : many_rows<T, 8>, blocks, kTileThreads, stream,
@@ -194,21 +214,22 @@ void launch_for(const Problem& problem, unsigned blocks, cudaStream_t stream) {
 
 }  // namespace
 
-size_t mahalanobis_workspace(const GpuPanels& gaussians, int64_t rows) {
-  return sizeof(float) * (tiles_for(rows) + rows * gaussians.count * gaussians.panels());
+size_t mahalanobis_workspace(const GpuPanels& gaussians, int views, int64_t rows) {
+  return sizeof(float) * views * (tiles_for(rows) + rows * gaussians.count * gaussians.panels());
 }
 
-void mahalanobis_gpu(const GpuPanels& gaussians, const Features& features, const Scores& out,
-                     void* workspace, cudaStream_t stream) {
+void mahalanobis_gpu(const GpuPanels& gaussians, int views, const Features& features,
+                     const Scores& out, void* workspace, cudaStream_t stream) {
   if (features.rows == 0) return;
   const int64_t tiles = tiles_for(features.rows);
   const int64_t blocks = tiles * gaussians.count * gaussians.panels();
   if (blocks > INT32_MAX) throw CudaError("too many rows for one call; split the batch");
   auto* arrived = static_cast<unsigned*>(workspace);
-  check(cudaMemsetAsync(arrived, 0, tiles * sizeof(unsigned), stream));
-  const Problem problem{gaussians, features, out, arrived, static_cast<float*>(workspace) + tiles};
-  features.half ? launch_for<__half>(problem, blocks, stream)
-                : launch_for<float>(problem, blocks, stream);
+  float* shares = static_cast<float*>(workspace) + views * tiles;
+  const Problem problem{gaussians, features, out, arrived, shares};
+  const dim3 grid(blocks, views);
+  features.half ? launch_for<__half>(problem, grid, stream)
+                : launch_for<float>(problem, grid, stream);
 }
 
 }  // namespace edgefas

@@ -25,9 +25,9 @@ def _auto(setup: Setup) -> Backend:
     has_gpu = has_tensorrt = False
     try:
         has_gpu = bool(cuda())
-        from edgefas.backends.tensorrt import engines
+        from edgefas.backends.tensorrt.library import library
 
-        has_tensorrt = bool(engines.library())
+        has_tensorrt = bool(library())
         backend = _tensorrt(setup)
     except BackendError as error:
         if has_tensorrt and setup.precision:  # what was asked for by name is not quietly swapped
@@ -45,3 +45,15 @@ def open_backend(name: str, setup: Setup) -> Backend:
     if name not in openers:
         raise InputError(f"backend is one of {', '.join(openers)}, not {name!r}.")
     return openers[name](setup)
+
+
+def prepare(backend: Backend, width: int, height: int) -> None:
+    """Wait until the back end handles frames of this size at its full speed.
+
+    Raises:
+        BackendError: An engine for that size does not build, or fails the self-check.
+    """
+    from edgefas.backends.tensorrt import TensorRtBackend
+
+    if isinstance(backend, TensorRtBackend):
+        backend.prepare(width, height)

@@ -34,9 +34,20 @@ class DeviceView:
     owner: object = field(repr=False)
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...], dtype: DTypeLike) -> "DeviceView":
+    def empty(
+        cls, shape: tuple[int, ...], dtype: DTypeLike, stream: int | None = None
+    ) -> "DeviceView":
+        """Allocate an array, and leave it unfilled.
+
+        Args:
+            shape: Its shape.
+            dtype: Its type.
+            stream: Allocate and free it in this stream's order, which never waits for the device.
+                The stream must outlive the array.
+        """
         kind = np.dtype(dtype)
-        memory = cuda().DeviceMemory(math.prod(shape) * kind.itemsize)
+        size = math.prod(shape) * kind.itemsize
+        memory = cuda().StreamMemory(size, stream) if stream else cuda().DeviceMemory(size)
         return cls(memory.address, shape, packed_strides(shape, kind.itemsize), kind, None, memory)
 
     @classmethod

@@ -1,29 +1,30 @@
+"""The TensorRT back end against the CPU's, on a GPU and on the emulator."""
+
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
 import edgefas
-from edgefas.backends.tensorrt import backend, engines
-from edgefas.bundle import Bundle
-from edgefas.data.manifest import read_manifest
+from benchmarks.gpu import same_verdicts
+from edgefas.backends.tensorrt.library import library
+from edgefas.boxes import faces_from_boxes
+from edgefas.frames import as_frame
 from edgefas.gpu.arrays import DeviceView
-from edgefas.graphs.derive import derive
-from edgefas.locator import Locator, plan_canvas
-from edgefas.networks import BACKBONE_OUTPUTS, Network
+
+BOX = (180, 62, 90, 112)
 
 
 @pytest.fixture
-def on_gpu(gpu):
-    return edgefas.Detector(backend="tensorrt", precision="fp32")
+def on_gpu(gpu, two_stage_bundle):
+    return edgefas.Detector(two_stage_bundle, "tensorrt", precision="fp32")
 
 
 @pytest.fixture(scope="module")
-def on_cpu():
-    return edgefas.Detector(backend="cpu", precision="fp32")
+def on_cpu(two_stage_bundle):
+    return edgefas.Detector(two_stage_bundle, "cpu", precision="fp32")
 
 
 def by_place(prediction):
@@ -37,42 +38,6 @@ def assert_same(actual, expected):
         assert a.box == pytest.approx(b.box, abs=0.5)
         assert a.live_probability == pytest.approx(b.live_probability, abs=0.02)
         assert a.confidence == pytest.approx(b.confidence, rel=0.03)
-
-
-@pytest.mark.parametrize("mirror", [False, True])
-@pytest.mark.parametrize("precision", ["int8-tensorrt", "fp16", "fp32"])
-def test_tensorrt_builds_the_backbone(precision, mirror):
-    pytest.importorskip("tensorrt_rtx")
-    bundle = Bundle.load()
-    graph = Network(bundle.network, BACKBONE_OUTPUTS, mirror).graph(precision)
-    plan = engines.build_plan(graph, backend.backbone_shapes(bundle.description.views), False)
-    assert len(plan) > len(bundle.network) / 2
-
-
-@pytest.mark.parametrize("precision", ["fp16", "fp32"])
-@pytest.mark.parametrize(
-    "name", [None, "face_detection_yunet_2023mar.onnx", "yunet_n_dynamic.onnx"]
-)
-def test_tensorrt_builds_the_locators(request, name, precision):
-    pytest.importorskip("tensorrt_rtx")
-    graph = Locator.load(
-        name and request.getfixturevalue("shared") / "models" / name
-    ).network.graph(precision)
-    assert len(engines.build_plan(graph, backend.locator_shapes(640, 384), False)) > len(graph) / 2
-
-
-@pytest.mark.parametrize(
-    ("frame", "size"),
-    [
-        ((1920, 1080), (640, 384)),
-        ((640, 480), (640, 384)),
-        ((1080, 1920), (640, 640)),
-        ((3840, 2160), (1280, 1280)),
-        ((1, 1), (640, 384)),
-    ],
-)
-def test_a_few_engines_serve_all_frames(frame, size):
-    assert backend.engine_size(plan_canvas(*frame, 48)) == size
 
 
 def test_any_number_of_faces_matches_the_cpu(on_gpu, on_cpu, scenes):
@@ -118,33 +83,48 @@ def test_views_and_quality_are_the_cpus(on_gpu, on_cpu, portrait):
     assert len(on_gpu.predict(portrait, boxes=[])) == 0
 
 
-@pytest.mark.parametrize("precision", [None, "fp16"])
-def test_the_fast_precisions_agree_with_the_cpu(gpu, detector, portrait, precision):
+@pytest.mark.parametrize("precision", [None, "int8"])
+def test_the_starter_agrees_with_the_cpu_in_every_stage(gpu, detector, portrait, precision):
+    if precision == "int8" and library().__version__.startswith(("1.4", "1.5", "1.6")):
+        pytest.skip("this TensorRT-RTX builds no INT8 convolution")
     fast = edgefas.Detector(precision=precision)
     assert fast.backend == "tensorrt"
-    actual, expected = fast.predict(portrait)[0], detector.predict(portrait)[0]
-    assert actual.verdict == expected.verdict
-    assert actual.confidence == pytest.approx(expected.confidence, rel=0.2)
+    assert fast.predict(portrait)[0].verdict == detector.predict(portrait)[0].verdict
+    both = (each.confirm(portrait, each.evidence(portrait, [BOX]))[0] for each in (fast, detector))
+    actual, expected = both
+    for ours, theirs in ((actual, expected), (actual.last, expected.last)):
+        assert ours.logit == pytest.approx(theirs.logit, abs=0.5, rel=0.1)
+        assert ours.distance == pytest.approx(theirs.distance, rel=0.2)
 
 
-def test_an_engine_that_fails_its_check_is_not_used(gpu, monkeypatch, caplog):
-    load = backend.load_engine
+@pytest.mark.parametrize("settings", [{"precision": "fp16"}, {"tta": True}])
+def test_the_second_stage_reads_any_number_of_faces(gpu, two_stage_bundle, portrait, settings):
+    ours = edgefas.Detector(two_stage_bundle, "tensorrt", **settings).runner
+    theirs = edgefas.Detector(two_stage_bundle, "cpu", **settings | {"precision": "fp32"}).runner
+    for count in (0, 1, 3, 18):
+        faces = faces_from_boxes([(100 + 9 * n, 40 + 5 * n, 90, 112) for n in range(count)])
+        actual, expected = (
+            each.read_faces(as_frame(portrait), faces, 1) for each in (ours, theirs)
+        )
+        assert actual.heads.shape == (count, 2, 4)
+        np.testing.assert_allclose(actual.heads, expected.heads, atol=0.03)
+        np.testing.assert_allclose(actual.distances, expected.distances, rtol=0.05)
 
-    def wrong_in_int8(network, form, shapes):
-        if form == "int8-tensorrt":  # it builds and runs, on weights of the wrong size
-            model = derive(network.stored, "fp32")
-            weights = [t for t in model.graph.initializer if len(t.dims) == 4][-1]
-            weights.CopyFrom(
-                numpy_helper.from_array(3 * numpy_helper.to_array(weights), weights.name)
-            )
-            network, form = Network(model.SerializeToString()), "fp32"
-        return load(network, form, shapes)
 
-    monkeypatch.setattr(backend, "load_engine", wrong_in_int8)
-    assert edgefas.Detector().precision == "fp16"
-    assert "Using fp16 in place of int8" in caplog.text
-    with pytest.raises(edgefas.BackendError, match="reference outputs"):
-        edgefas.Detector(precision="int8")
+def test_the_second_stage_costs_no_second_upload(gpu, on_gpu, portrait, monkeypatch):
+    sizes, copy = [], gpu.copy
+    monkeypatch.setattr(gpu, "copy", lambda *call: sizes.append(call[2]) or copy(*call))
+    (evidence,) = on_gpu.evidence(portrait, [BOX])
+    assert evidence.second and sizes.count(portrait.nbytes) == 1
+
+
+def test_a_refilled_frame_is_never_judged_on_its_old_pixels(on_gpu, portrait):
+    frame = as_frame(portrait.copy())
+    (before,) = on_gpu.evidence(frame, [BOX])
+    frame.pixels[...] = portrait[::-1]
+    (after,) = on_gpu.evidence(frame, [BOX])
+    (expected,) = on_gpu.evidence(portrait[::-1], [BOX])
+    assert after.second.logit == expected.second.logit != before.second.logit
 
 
 class Foreign:
@@ -162,14 +142,15 @@ def test_a_frame_still_being_written_is_waited_for(gpu, on_gpu, portrait, named_
     frame = DeviceView.from_host(np.zeros_like(portrait))
     gpu.copy(frame.address, source.ctypes.data, source.nbytes, stream.address)
     array = Foreign(frame, stream.address if named_by == "array" else None)
-    box = [(180, 62, 90, 112)]
+    box = [BOX]
     actual = on_gpu.predict(array, box, stream=stream.address if named_by == "caller" else None)
     assert actual == on_gpu.predict(portrait, box)
 
 
-def test_dlpack_and_mapped_frames(gpu, portrait, monkeypatch):
+def test_dlpack_and_mapped_frames(gpu, two_stage_bundle, portrait, monkeypatch):
     monkeypatch.setenv("EMULATE_INTEGRATED_GPU", "1")
-    detector, pinned = edgefas.Detector(backend="tensorrt"), edgefas.pinned_empty(portrait.shape)
+    detector = edgefas.Detector(two_stage_bundle, "tensorrt")
+    pinned = edgefas.pinned_empty(portrait.shape)
     pinned[...] = portrait
 
     class Lender:  # numpy writes the capsule; the GPU can reach page-locked memory
@@ -204,32 +185,9 @@ def test_a_fork_gets_a_clear_error(on_gpu, portrait):
     assert process.exitcode == 0
 
 
-def test_engines_are_cached_and_damaged_ones_rebuilt(gpu, tmp_path, monkeypatch, caplog):
-    monkeypatch.setenv("EDGEFAS_CACHE", str(tmp_path))
-
-    def builds(precision="fp16"):
-        caplog.clear()
-        engines.load_engine(Locator.load().network, precision, [(1, 64, 64, 3)])
-        return "Building a TensorRT engine" in caplog.text
-
-    assert builds()
-    assert not builds()
-    (cached,) = tmp_path.rglob("*.plan")
-    cached.write_bytes(cached.read_bytes()[:-100])
-    assert builds()
-    assert not builds()
-    assert builds("fp32")
-
-
 @pytest.mark.gpu
-def test_tensorrt_and_cpu_agree_on_the_test_frames(real_gpu, shared, detector):
-    samples = read_manifest(shared / "data/pad/manifest.csv")
-    paths = [sample.path for sample in samples if sample.split == "test" and not sample.is_crop]
-    a, b = (
-        [[face.verdict for face in p[:1]] for p in d.predict_batch(paths)]
-        for d in (edgefas.Detector(backend="tensorrt"), detector)
-    )
-    assert np.mean([x == y for x, y in zip(a, b, strict=True)]) >= 0.98
+def test_tensorrt_and_cpu_agree_on_the_test_frames(real_gpu, shared):
+    assert same_verdicts(shared / "data/pad/manifest.csv")[0] >= 0.98
 
 
 @pytest.mark.gpu

@@ -3,14 +3,19 @@
 // and new memory is full of NaN.
 #pragma once
 
+#include <Python.h>
+
+#include <atomic>
 #include <cstring>
 #include <deque>
 #include <map>
 #include <mutex>
+#include <string>
 
 #include "kernels.h"
 
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
+enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
 enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeHost, cudaMemoryTypeDevice };
 enum {
   cudaMemcpyDefault,
@@ -54,10 +59,19 @@ struct Allocation {
   size_t size;
   cudaMemoryType type;
 };
-inline std::recursive_mutex mutex;
+// Queued work may call Python, so a thread must not hold the GIL while it waits here.
+inline struct Mutex : std::recursive_mutex {
+  void lock() {
+    if (try_lock()) return;
+    PyThreadState* python = PyGILState_Check() ? PyEval_SaveThread() : nullptr;
+    std::recursive_mutex::lock();
+    if (python) PyEval_RestoreThread(python);
+  }
+} mutex;
 inline std::map<cudaStream_t, Work> queued, captured;
 inline std::map<const char*, Allocation> allocations;
-inline int working;  // how deep inside queued work we are
+inline std::map<std::string, int> calls;  // of those that cost time, by name
+inline int working;                       // how deep inside queued work we are
 
 inline cudaMemoryType type_of(const void* address) {
   const std::lock_guard lock(mutex);
@@ -66,6 +80,11 @@ inline cudaMemoryType type_of(const void* address) {
   --found;
   return address < found->first + found->second.size ? found->second.type
                                                      : cudaMemoryTypeUnregistered;
+}
+
+inline void count(const char* name) {
+  const std::lock_guard lock(mutex);
+  ++calls[name];
 }
 
 inline cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
@@ -129,6 +148,7 @@ inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, int,
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                Arguments... arguments) {
+  emulator::count("launch");
   const dim3 grid = config->gridDim, block = config->blockDim;
   if (!grid.x || !grid.y || !grid.z || grid.y > 65535 || block.x > 1024)
     return cudaErrorInvalidValue;
@@ -136,7 +156,27 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
                            [=] { emulator::run_grid(grid, block, [&] { kernel(arguments...); }); });
 }
 
+inline cudaError_t cudaStreamBeginCapture(cudaStream_t stream, int) {
+  const std::lock_guard lock(emulator::mutex);
+  emulator::count("capture");
+  return emulator::captured[stream], cudaSuccess;
+}
+
+inline cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  const std::lock_guard lock(emulator::mutex);
+  *status = static_cast<cudaStreamCaptureStatus>(emulator::captured.count(stream));
+  return cudaSuccess;
+}
+
+// In a graph, the memory is there for every replay.
+inline cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) {
+  const std::lock_guard lock(emulator::mutex);
+  if (emulator::captured.count(stream)) return cudaSuccess;
+  return emulator::enqueue(stream, [=] { emulator::release(address); });
+}
+
 inline cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  const std::lock_guard lock(emulator::mutex);
   *graph = new Work(std::move(emulator::captured.extract(stream).mapped()));
   return cudaSuccess;
 }
@@ -157,17 +197,17 @@ inline cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, v
 }
 
 inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, int) {
-  static uintptr_t last = 16;
+  static std::atomic<uintptr_t> last = 16;
   return *stream = reinterpret_cast<cudaStream_t>(++last), cudaSuccess;
 }
 
 // clang-format off
-inline cudaError_t cudaMalloc(void** p, size_t n) { return emulator::allocate(p, n, cudaMemoryTypeDevice); }
+inline cudaError_t cudaMalloc(void** p, size_t n) { return emulator::count("malloc"), emulator::allocate(p, n, cudaMemoryTypeDevice); }
 inline cudaError_t cudaHostAlloc(void** p, size_t n, int) { return emulator::allocate(p, n, cudaMemoryTypeHost); }
 inline cudaError_t cudaFreeHost(void* p) { return cudaFree(p); }
-inline cudaError_t cudaMallocFromPoolAsync(void** p, size_t n, cudaMemPool_t, cudaStream_t) { return cudaMalloc(p, n); }
-inline cudaError_t cudaFreeAsync(void* p, cudaStream_t s) { return emulator::enqueue(s, [=] { emulator::release(p); }); }
-inline cudaError_t cudaMemsetAsync(void* p, int v, size_t n, cudaStream_t s) { return emulator::enqueue(s, [=] { std::memset(p, v, n); }); }
+inline cudaError_t cudaMallocFromPoolAsync(void** p, size_t n, cudaMemPool_t, cudaStream_t) { return emulator::count("malloc_async"), emulator::allocate(p, n, cudaMemoryTypeDevice); }
+inline cudaError_t cudaMallocAsync(void** p, size_t n, cudaStream_t s) { return cudaMallocFromPoolAsync(p, n, nullptr, s); }
+inline cudaError_t cudaMemsetAsync(void* p, int v, size_t n, cudaStream_t s) { return emulator::count("memset"), emulator::enqueue(s, [=] { std::memset(p, v, n); }); }
 inline cudaError_t cudaMemPoolCreate(cudaMemPool_t*, const cudaMemPoolProps*) { return cudaSuccess; }
 inline cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, int, void*) { return cudaSuccess; }
 inline cudaError_t cudaMemPoolDestroy(cudaMemPool_t) { return cudaSuccess; }
@@ -176,7 +216,7 @@ inline cudaError_t cudaEventCreateWithFlags(cudaEvent_t* e, int) { return *e = n
 inline cudaError_t cudaEventRecord(cudaEvent_t e, cudaStream_t s) { return *e = s, cudaSuccess; }
 inline cudaError_t cudaEventDestroy(cudaEvent_t e) { return delete e, cudaSuccess; }
 inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t e, int) { return cudaStreamSynchronize(*e); }
-inline cudaError_t cudaStreamBeginCapture(cudaStream_t s, int) { return emulator::captured[s], cudaSuccess; }
+inline cudaError_t cudaStreamGetId(cudaStream_t s, unsigned long long* id) { return *id = reinterpret_cast<uintptr_t>(s), cudaSuccess; }
 inline cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* e, cudaGraph_t g, int) { return *e = new Work(*g), cudaSuccess; }
 inline cudaError_t cudaGraphDestroy(cudaGraph_t g) { return delete g, cudaSuccess; }
 inline cudaError_t cudaGraphExecDestroy(cudaGraphExec_t g) { return delete g, cudaSuccess; }
@@ -187,8 +227,23 @@ inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 inline const char* cudaGetErrorString(cudaError_t) { return "invalid argument"; }
 // clang-format on
 
-// How the stand-in engine puts its work on a stream.
-extern "C" __attribute__((used, visibility("default"))) inline void emulator_enqueue(
-    cudaStream_t stream, void (*work)()) {
+// For the tests and the stand-in engine.
+#define EMULATOR_API extern "C" __attribute__((used, visibility("default"))) inline
+
+EMULATOR_API void emulator_enqueue(cudaStream_t stream, void (*work)()) {
   emulator::enqueue(stream, work);
+}
+
+EMULATOR_API int emulator_calls(const char* name) {
+  const std::lock_guard lock(emulator::mutex);
+  return emulator::calls[name];
+}
+
+EMULATOR_API int emulator_is_capturing(cudaStream_t stream) {
+  const std::lock_guard lock(emulator::mutex);
+  return emulator::captured.count(stream);
+}
+
+EMULATOR_API int emulator_is_allocated(const void* address) {
+  return emulator::type_of(address) == cudaMemoryTypeDevice;
 }

@@ -9,6 +9,7 @@
 #include <functional>
 #include <numeric>
 #include <random>
+#include <utility>
 #include <vector>
 
 #define __global__
@@ -97,4 +98,7 @@ inline void __syncthreads() {
 }
 inline void __threadfence() {}
 inline float __ldcg(const float* address) { return *address; }
+inline unsigned atomicInc(unsigned* address, unsigned last) {
+  return std::exchange(*address, *address >= last ? 0 : *address + 1);
+}
 inline unsigned atomicAdd(unsigned* address, unsigned step) { return (*address += step) - step; }

@@ -1,144 +1,194 @@
-"""Building and caching TensorRT engines."""
+"""Building, caching and loading TensorRT engines."""
 
-import hashlib
-import importlib
 import logging
-import platform
+import struct
 import time
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-from edgefas.errors import BackendError, Error
-from edgefas.files import atomic_write, cache_folder
+from edgefas.backends.tensorrt.cache import Entry
+from edgefas.backends.tensorrt.library import is_rtx, library, logger, require, runtime, start
+from edgefas.errors import BackendError
 from edgefas.gpu.runtime import cuda
 from edgefas.networks import Form, Network
 
 log = logging.getLogger(__name__)
 Shapes = Sequence[tuple[int, int, int, int]]
-_BUILD_REVISION = 1  # raise it when the same stored network would build another engine
+MAX_WORKSPACE_BYTES = 1 << 30
+"""Without a limit the builder may take all of the GPU's memory, which on a Jetson is the host's."""
+FAILURE_SECONDS = 24 * 3600
+"""A build that failed is not tried again for so long. It may have failed for lack of memory."""
+_TURING = 75
+_SECONDS = struct.Struct("<d")
 
 
-@cache
-def library() -> Any:
-    """TensorRT, or else TensorRT-RTX, which has the same interface."""
-    faults = []
-    for name in ("tensorrt", "tensorrt_rtx"):
-        try:
-            module = importlib.import_module(name)
-        except (ImportError, OSError) as error:
-            faults.append(str(error))
-            continue
-        if name == "tensorrt_rtx" or tuple(map(int, module.__version__.split(".")[:2])) >= (10, 3):
-            return module
-        faults.append(f"TensorRT {module.__version__} is older than 10.3")
-    raise BackendError(
-        f"TensorRT cannot be used ({'; '.join(faults)}). In the edgefas checkout, run: pip install "
-        "'.[rtx]'. On a Jetson, make the virtual environment with --system-site-packages."
-    )
+def _prepared(graph: bytes, shapes: Shapes, sm: int) -> bytes:
+    import onnx  # slow to import, and a cached engine does without it
+
+    from edgefas.graphs.targets import expand_float_products, fix_input_size
+
+    model = onnx.load_model_from_string(graph)
+    fix_input_size(model, shapes)
+    if is_rtx() and sm == _TURING:
+        expand_float_products(model)
+    return bytes(model.SerializeToString())
 
 
-@cache
-def _logger() -> Any:
-    """TensorRT keeps the first logger that it is given, so there is one, and it lives for good."""
-    trt = library()
-    return trt.Logger(trt.Logger.ERROR)
+def _build_with_timings(builder: Any, network: Any, config: Any) -> Any:
+    """TensorRT times each layer's kernels, so engines with the same layers share the results."""
+    stored = Entry("timings")
+    timings = config.create_timing_cache(stored.read() or b"")
+    if not (timings and config.set_timing_cache(timings, False)):
+        timings = config.create_timing_cache(b"")
+        config.set_timing_cache(timings, False)
+    plan = builder.build_serialized_network(network, config)
+    if plan is not None:
+        stored.write(bytes(config.get_timing_cache().serialize()))
+    return plan
 
 
-def _start(part: str) -> Any:
-    try:
-        return getattr(library(), part)(_logger())
-    except (TypeError, RuntimeError) as error:  # pybind11's way to say that it got a null pointer
-        raise BackendError(
-            "TensorRT cannot start CUDA. Install the TensorRT for your driver's CUDA version."
-        ) from error
+def build_plan(graph: bytes, shapes: Shapes, sm: int | None = None) -> bytes:
+    """Build a strongly typed engine, in which the graph decides the precision.
 
+    Args:
+        graph: An ONNX model with one input.
+        shapes: The input's shape in each profile. With a single shape, a profile gets its best
+            kernels and can be captured in a CUDA graph.
+        sm: None builds for this machine's GPU. TensorRT-RTX needs no GPU to build for a compute
+            capability such as 86, or for 0, which means all of its GPUs from 80 on.
 
-@cache
-def runtime() -> Any:
-    return _start("Runtime")
+    Returns:
+        The serialised engine.
 
-
-def build_plan(graph: bytes, shapes: Shapes, for_this_gpu: bool = True) -> bytes:
-    """A strongly typed engine, so the graph decides the precision. Profile i is for shapes[i].
-
-    Every profile is a single shape: each gets its best kernels, and can be captured in a graph.
+    Raises:
+        BackendError: TensorRT cannot read or build the graph.
     """
     trt = library()
-    builder = _start("Builder")
+    builder = start(trt, "Builder")
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
-    parser = trt.OnnxParser(network, _logger())
+    parser = trt.OnnxParser(network, logger(trt))
+    graph = _prepared(graph, shapes, cuda().describe_device()["sm"] if sm is None else sm)
     if not parser.parse(graph):
         faults = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))
         raise BackendError(f"TensorRT cannot read the network ({faults}). Use backend='cpu'.")
     config = builder.create_builder_config()
     config.clear_flag(trt.BuilderFlag.TF32)
-    if hasattr(trt, "ComputeCapability"):  # TensorRT-RTX
-        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or it cannot be captured
-        if for_this_gpu:
-            config.num_compute_capabilities = 1
-            config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
+    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, MAX_WORKSPACE_BYTES)
     for shape in shapes:
         profile = builder.create_optimization_profile()
-        for index in range(network.num_inputs):
-            profile.set_shape(network.get_input(index).name, shape, shape, shape)
+        profile.set_shape(network.get_input(0).name, shape, shape, shape)
         config.add_optimization_profile(profile)
-    plan = builder.build_serialized_network(network, config)
-    if plan is None:
-        raise BackendError(
-            "TensorRT could not build an engine; its reason is printed above. Use backend='cpu'."
-        )
+    if is_rtx():
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or it cannot be captured
+        if sm != 0:
+            config.num_compute_capabilities = 1
+            target = getattr(trt.ComputeCapability, f"SM{sm}" if sm else "CURRENT")
+            config.set_compute_capability(target, 0)
+        plan = builder.build_serialized_network(network, config)
+    else:
+        plan = _build_with_timings(builder, network, config)
+    require(plan is not None, "build an engine")
     return bytes(plan)
 
 
-def _cache_path(network: Network, form: Form, shapes: Shapes) -> Path:
-    trt = library()
-    key = (
-        _BUILD_REVISION,
-        (hashlib.sha256(network.stored).hexdigest(), network.mirror, form, tuple(shapes)),
-        (trt.__name__, trt.__version__),
-        (cuda().describe_device(), platform.system(), platform.machine()),
-    )
-    return cache_folder() / "engines" / f"{hashlib.sha256(repr(key).encode()).hexdigest()}.plan"
+class Engine:
+    """A network's engine on this GPU. It comes from the cache, or is built and put there.
 
+    Args:
+        network: What to run.
+        form: Which of its forms.
+        shapes: As for `build_plan`.
 
-def _read_cached(path: Path) -> Any:
-    """None unless the file is whole: TensorRT trusts what it is given."""
-    try:
-        data = path.read_bytes()
-    except OSError:
-        return None
-    digest, plan = data[:32], data[32:]
-    return (
-        runtime().deserialize_cuda_engine(plan) if digest == hashlib.sha256(plan).digest() else None
-    )
+    Raises:
+        BackendError: It cannot be built or loaded, or its build failed within the last day.
+    """
 
+    def __init__(self, network: Network, form: Form, shapes: Shapes) -> None:
+        # Python frees attributes in this order, and each of these uses the next.
+        self._config: Any = None
+        self._kernels: Any = None
+        self.native: Any = None
+        self.form, self.shapes = form, shapes
+        key = network.stored, network.mirror, form, tuple(shapes)
+        cached = Entry("plan", *key)
+        if not self._load(cached.read()):
+            built = self._build(network, Entry("failure", *key))
+            cached.write(built)
+        self.scratch_bytes: int = max(self.native.device_memory_size_v2, 1)
+        self._stored_kernels, self._kernel_bytes = Entry("kernels", *key), b""
+        if is_rtx():
+            self._configure_rtx()
 
-def load_engine(network: Network, form: Form, shapes: Shapes) -> Any:
-    path = _cache_path(network, form, shapes)
-    engine = _read_cached(path)
-    if engine is not None:
-        return engine
-    _, height, width, _ = shapes[0]
-    # A warning, because that is the level that shows in a program that has set up no logging.
-    log.warning(
-        "Building a TensorRT engine for %d x %d. This happens once, and can take minutes.",
-        width,
-        height,
-    )
-    started = time.monotonic()
-    plan = build_plan(network.graph(form), shapes)
-    engine = runtime().deserialize_cuda_engine(plan)
-    if engine is None:
-        raise BackendError(
-            f"{library().__name__} {library().__version__} does not support this GPU. Install "
-            "another TensorRT, or use backend='cpu'."
+    def _load(self, stored: bytes | None) -> bool:
+        if stored:
+            (self.build_seconds,) = _SECONDS.unpack_from(stored)
+            plan = stored[_SECONDS.size :]
+            self.native = runtime(library()).deserialize_cuda_engine(plan)
+            self.plan_bytes = len(plan)
+        return self.native is not None
+
+    def _build(self, network: Network, failure: Entry) -> bytes:
+        if reason := failure.read(FAILURE_SECONDS):
+            raise BackendError(
+                f"The {self.form} engine failed at an earlier start: {reason.decode()} "
+                "`edgefas doctor --gpu` tries again."
+            )
+        _, height, width, _ = self.shapes[0]
+        # A warning, because that is the level that shows in a program that has set up no logging.
+        log.warning(
+            "Building a TensorRT engine for %d x %d (%s). This happens once, and can take minutes.",
+            width,
+            height,
+            self.form,
         )
-    log.info("Built it in %.0f s.", time.monotonic() - started)
-    try:
-        with atomic_write(path) as file:
-            file.write(hashlib.sha256(plan).digest() + plan)
-    except Error as error:
-        log.warning("The engine is not cached; EDGEFAS_CACHE sets the folder. %s", error)
-    return engine
+        started, trt = time.monotonic(), library()
+        try:
+            plan = build_plan(network.graph(self.form), self.shapes)
+            built = _SECONDS.pack(time.monotonic() - started) + plan
+            if not self._load(built):
+                raise BackendError(
+                    f"{trt.__name__} {trt.__version__} does not support this GPU. Install "
+                    "another TensorRT, or use backend='cpu'."
+                )
+        except BackendError as error:
+            failure.write(str(error).encode())
+            raise
+        log.info("Built it in %.0f s.", self.build_seconds)
+        return built
+
+    def _configure_rtx(self) -> None:
+        """TensorRT-RTX compiles its kernels on the GPU's machine, at each start unless cached."""
+        trt = library()
+        self._config = config = self.native.create_runtime_config()
+        require(config, "configure the engine")
+        config.set_execution_context_allocation_strategy(
+            trt.ExecutionContextAllocationStrategy.USER_MANAGED
+        )
+        # By default slower kernels stand in at first, and a CUDA graph would keep them for good.
+        config.dynamic_shapes_kernel_specialization_strategy = (
+            trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        )
+        self._kernels = config.create_runtime_cache()
+        require(self._kernels, "make a kernel cache")
+        if stored := self._stored_kernels.read():
+            self._kernel_bytes = stored if self._kernels.deserialize(stored) else b""
+        require(config.set_runtime_cache(self._kernels), "use its kernel cache")
+
+    def new_context(self, profile: int, stream: int) -> Any:
+        """Make an execution context for one profile. The caller must give it scratch memory."""
+        context = self.native.create_execution_context(
+            self._config or library().ExecutionContextAllocationStrategy.USER_MANAGED
+        )
+        require(context, "make an execution context")
+        try:
+            context.set_optimization_profile_async(profile, stream)
+        except RuntimeError as error:  # This call raises, where the others return False.
+            raise BackendError(f"TensorRT could not set a profile: {error}") from error
+        require(context.set_input_shape("pixels", self.shapes[profile]), "set the input's shape")
+        return context
+
+    def save_kernels(self) -> None:
+        """Cache what TensorRT-RTX has compiled. Call it when every profile has run once."""
+        compiled = self._kernels and self._kernels.serialize()
+        if compiled and compiled.nbytes != len(self._kernel_bytes):
+            self._stored_kernels.write(bytes(compiled))

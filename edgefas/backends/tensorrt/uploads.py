@@ -1,5 +1,6 @@
 """Getting host frames to the GPU."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,12 +18,13 @@ class Uploads:
         self._stream = cuda().Stream()
         self.stream: int = self._stream.address
         self._buffers = [cuda().DeviceMemory(0), cuda().DeviceMemory(0)]
-        self._shares_memory = cuda().describe_device()["integrated"]
+        self._held: list[list[tuple[weakref.ref[Frame], Frame]]] = [[], []]
+        self.reads_in_place: bool = cuda().describe_device()["integrated"]
 
     def _in_place(self, frame: Frame) -> Frame:
         """A Jetson's GPU shares the host's memory, and can read page-locked frames in place."""
         pixels = frame.pixels
-        if self._shares_memory and isinstance(pixels, np.ndarray):
+        if self.reads_in_place and isinstance(pixels, np.ndarray):
             address = cuda().device_address(pixels.ctypes.data)
             if address:
                 view = DeviceView(address, pixels.shape, pixels.strides, pixels.dtype, None, pixels)
@@ -40,6 +42,7 @@ class Uploads:
         if not on_host:
             return sent
         self._buffers.reverse()
+        self._held = [[], self._held[0]]
         needed = sum(size for *_, size in on_host)
         if self._buffers[0].size < needed:
             self._buffers[0] = cuda().DeviceMemory(needed)
@@ -52,4 +55,10 @@ class Uploads:
             sent[index] = replace(sent[index], pixels=view)
             address += size
         cuda().synchronize(self.stream)
+        self._held[0] = [(weakref.ref(frames[index]), sent[index]) for index, *_ in on_host]
         return sent
+
+    def find(self, frame: Frame) -> Frame | None:
+        """The latest upload of this very object, if a buffer still holds it."""
+        held = (sent for buffer in self._held for source, sent in buffer if source() is frame)
+        return next(held, None)

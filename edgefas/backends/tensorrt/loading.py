@@ -1,0 +1,182 @@
+"""From a network to an engine that is warm, captured and checked, in the best form that works."""
+
+import itertools
+import logging
+import statistics
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from time import perf_counter
+from typing import Any, Generic
+
+from edgefas.backends.base import Setup
+from edgefas.backends.tensorrt.cache import Entry
+from edgefas.backends.tensorrt.engines import Engine
+from edgefas.backends.tensorrt.library import is_rtx
+from edgefas.backends.tensorrt.runners import LocateRunner, Runner, ScoreRunner
+from edgefas.backends.tensorrt.selfcheck import (
+    AnyRunner,
+    BackboneCheck,
+    Check,
+    Deviation,
+    LocatorCheck,
+)
+from edgefas.backends.tensorrt.shapes import Size, backbone_shapes, locator_shapes
+from edgefas.backends.tensorrt.workspace import Workspace
+from edgefas.errors import BackendError
+from edgefas.gpu.runtime import cuda
+from edgefas.networks import Form
+
+log = logging.getLogger(__name__)
+TIMING_ROUNDS = 15
+
+
+@dataclass(frozen=True)
+class Loaded(Generic[AnyRunner]):
+    """An engine that has passed the self-check."""
+
+    name: str
+    runners: Sequence[AnyRunner]
+    """For each profile."""
+    engine: Engine
+    deviations: Sequence[Deviation]
+    """The worst of each quantity that the self-check compared."""
+
+
+def _first_working(
+    load: Callable[[Form], Loaded[AnyRunner]], forms: Sequence[Form]
+) -> Loaded[AnyRunner]:
+    for form, fallback in itertools.pairwise(forms):
+        try:
+            return load(form)
+        except BackendError as error:
+            log.warning("Trying %s in place of %s. %s", fallback, form, error)
+    return load(forms[-1])
+
+
+class Loader:
+    """Loads engines into a workspace, which it holds only to capture and check them."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._runners: weakref.WeakSet[Runner] = weakref.WeakSet()
+
+    def _load(
+        self,
+        name: str,
+        make_engine: Callable[[], Engine],
+        make_runner: Callable[[Engine, int], AnyRunner],
+        check: Check[AnyRunner],
+    ) -> Loaded[AnyRunner]:
+        scope = cuda().DeviceScope()
+        try:
+            engine = make_engine()
+            runners = [make_runner(engine, profile) for profile in range(len(engine.shapes))]
+            scratch = cuda().DeviceMemory(engine.scratch_bytes)
+            for runner in runners:
+                runner.warm_up(scratch)
+            engine.save_kernels()
+        finally:
+            del scope
+        self._capture(runners, scratch)
+        worst: dict[tuple[str, str], Deviation] = {}
+        for runner in runners:
+            with self._workspace.exclusive():
+                for found in check(runner):
+                    if not found.passed:
+                        raise BackendError(
+                            f"The GPU failed its self-check at the {found.step} step ({name}, "
+                            f"{engine.form}): {found}. Use another precision or backend='cpu', and "
+                            "report the output of `edgefas doctor --gpu`."
+                        )
+                    known = worst.get(found[:2], found)
+                    worst[found[:2]] = max(known, found, key=lambda each: each.error)
+        return Loaded(name, runners, engine, list(worst.values()))
+
+    def _capture(self, runners: Sequence[Runner], scratch: Any) -> None:
+        """Capture now, so that no frame waits for it. New scratch memory outdates every graph."""
+        workspace = self._workspace
+        with workspace.exclusive():
+            self._runners.update(runners)
+            if scratch.size > workspace.scratch.size:
+                workspace.scratch = scratch
+            workspace.set_frames({})
+            for runner in self._runners:
+                if not runner.is_captured:
+                    runner.launch()
+
+    def locator(self, setup: Setup, size: Size) -> Loaded[LocateRunner]:
+        """Load the locator for canvases of this width and height, in FP16 or else FP32.
+
+        Raises:
+            BackendError: No form builds and passes the self-check.
+        """
+
+        def load(form: Form) -> Loaded[LocateRunner]:
+            return self._load(
+                f"locator for {size[0]} x {size[1]}",
+                partial(Engine, setup.locator.network, form, locator_shapes(*size)),
+                partial(LocateRunner, self._workspace, setup=setup),
+                LocatorCheck(setup, form, size),
+            )
+
+        return _first_working(load, ["fp32"] if setup.precision == "fp32" else ["fp16", "fp32"])
+
+    def backbone(self, name: str, setup: Setup, forms: Sequence[Form]) -> Loaded[ScoreRunner]:
+        """Load one stage's network, in the faster of INT8 and FP16 that passes, or else FP32.
+
+        Args:
+            name: What messages call it.
+            setup: Its bundle is the stage.
+            forms: Those that may be used, from INT8 to FP32.
+
+        Raises:
+            BackendError: No form builds and passes the self-check.
+        """
+        network, shapes = setup.backbone, backbone_shapes(setup.bundle.description.views)
+
+        def load(form: Form) -> Loaded[ScoreRunner]:
+            return self._load(
+                name,
+                partial(Engine, network, form, shapes),
+                partial(ScoreRunner, self._workspace, setup=setup),
+                BackboneCheck(setup, form),
+            )
+
+        if not {"int8-tensorrt", "fp16"}.issubset(forms):
+            return _first_working(load, forms)
+        floats = [form for form in forms if form != "int8-tensorrt"]
+        if is_rtx():  # It does not fuse INT8 convolutions, and before 1.7 it cannot build them.
+            return _first_working(load, floats)
+        choice = Entry("choice", network.stored, network.mirror)
+        if remembered := choice.read():
+            return _first_working(load, forms if remembered == b"int8-tensorrt" else floats)
+        best = self._fastest(load, floats)
+        choice.write(best.engine.form.encode())
+        return best
+
+    def _fastest(
+        self, load: Callable[[Form], Loaded[ScoreRunner]], floats: Sequence[Form]
+    ) -> Loaded[ScoreRunner]:
+        passed, faults = [], []
+        for forms in (floats, ["int8-tensorrt"]):
+            try:
+                passed.append(_first_working(load, forms))
+            except BackendError as error:
+                log.warning("Not using %s. %s", forms[-1], error)
+                faults.append(str(error))
+        if not passed:
+            raise BackendError(faults[0])
+        times: list[list[float]] = [[] for _ in passed]
+        with self._workspace.exclusive():
+            self._workspace.set_frames({})
+            # They take turns, so that a GPU that is still raising its clock favours neither.
+            for _ in range(TIMING_ROUNDS):
+                for loaded, seconds in zip(passed, times, strict=True):
+                    started = perf_counter()
+                    loaded.runners[0].launch()
+                    cuda().synchronize(self._workspace.stream)
+                    seconds.append(perf_counter() - started)
+        medians = list(map(statistics.median, times))
+        return passed[medians.index(min(medians))]

@@ -1,0 +1,57 @@
+"""The locator's engines, one for each size of canvas, loaded without holding up any frame."""
+
+import logging
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from edgefas.backends.base import Setup
+from edgefas.backends.tensorrt.loading import Loaded, Loader
+from edgefas.backends.tensorrt.runners import LocateRunner
+from edgefas.backends.tensorrt.shapes import Size
+from edgefas.errors import safe_cause
+
+log = logging.getLogger(__name__)
+MAX_ENGINES = 8
+"""In memory at once. The one that has gone unused for longest makes room."""
+
+
+def _report(load: "Future[Loaded[LocateRunner]]") -> None:
+    if not load.cancelled() and isinstance(error := load.exception(), Exception):
+        log.warning("Faces in frames of one size are located on the CPU. %s", safe_cause(error))
+
+
+class Locators:
+    """Loads engines on a thread of its own, one at a time. Threads may share it."""
+
+    def __init__(self, loader: Loader, setup: Setup) -> None:
+        self._loader, self._setup = loader, setup
+        self._lock = threading.Lock()
+        self._loads: dict[Size, Future[Loaded[LocateRunner]]] = {}
+        # Python waits for this thread at exit, so a build that was begun reaches the cache.
+        self._thread = ThreadPoolExecutor(1, "edgefas-engines")
+
+    def _request(self, size: Size, is_awaited: bool) -> "Future[Loaded[LocateRunner]]":
+        with self._lock:
+            load = self._loads.pop(size, None)
+            if load is None:
+                load = self._thread.submit(self._loader.locator, self._setup, size)
+                if not is_awaited:
+                    load.add_done_callback(_report)
+            self._loads[size] = load
+            if len(self._loads) > MAX_ENGINES:
+                self._loads.pop(next(iter(self._loads))).cancel()
+            return load
+
+    def get(self, size: Size) -> Loaded[LocateRunner] | None:
+        """Return the engine if it is ready. Otherwise have it loaded, and return None at once."""
+        load = self._request(size, False)
+        is_ready = load.done() and not load.cancelled() and not load.exception()
+        return load.result() if is_ready else None
+
+    def wait(self, size: Size) -> Loaded[LocateRunner]:
+        """Return the engine once it is ready.
+
+        Raises:
+            BackendError: It does not build, or fails the self-check.
+        """
+        return self._request(size, True).result()

@@ -1,0 +1,91 @@
+"""What all the engines of one back end share."""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas import limits
+from edgefas.backends.tensorrt.uploads import Uploads
+from edgefas.boxes import FACE_FLOATS
+from edgefas.frames import Frame
+from edgefas.gpu.arrays import DeviceView
+from edgefas.gpu.runtime import cuda
+
+Levels = Sequence[tuple[int, int, int]]
+
+
+class Workspace:
+    """One stream, the batch of frames, the faces found in it, and TensorRT's scratch memory.
+
+    The engines run one after another on that stream, so one block of scratch memory serves all.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._stream = cuda().Stream()
+        self.stream: int = self._stream.address
+        self.uploads = Uploads()
+        self.host_batch = cuda().Batch()
+        self.batch = cuda().DeviceMemory(self.host_batch.size)
+        self.counts = self.batch.address + cuda().COUNTS_OFFSET
+        self.faces = DeviceView.empty((cuda().SLOTS, limits.FACES, FACE_FLOATS), np.float32)
+        self.scratch: Any = cuda().DeviceMemory(0)
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Hold the workspace, with our CUDA context current. The stream is idle afterwards."""
+        extension = cuda()  # after a fork this raises, where the lock might hang
+        with self._lock:
+            scope = extension.DeviceScope()
+            try:
+                extension.order_streams(self.uploads.stream, self.stream)
+                yield
+            finally:
+                # After an error too, nothing may still be reading the caller's frames.
+                extension.synchronize(self.stream)
+                del scope
+
+    def _describe(self, slot: int, frame: Frame, levels: Levels) -> None:
+        pixels = frame.pixels
+        assert isinstance(pixels, DeviceView)
+        self.host_batch.set_frame(
+            slot, pixels.address, pixels.shape, pixels.strides, frame.format, levels
+        )
+
+    def set_frames(self, slots: Mapping[int, tuple[Frame, Levels]]) -> None:
+        """Start a batch of frames that are on the device, each with the levels to search it at."""
+        self.host_batch.clear()
+        for slot, (frame, levels) in slots.items():
+            self._describe(slot, frame, levels)
+        self._send_batch()
+
+    def set_faces(self, frame: Frame, faces: NDArray[np.float32]) -> None:
+        """Start a batch of one frame that is on the device, and whose faces are known."""
+        self.host_batch.clear()
+        self._describe(0, frame, [(0, 1, 1)])  # No locator will read this level.
+        self.skip_faces(0, [len(faces)])
+        self.write(self.faces.address, np.asarray(faces, np.float32))
+
+    def skip_faces(self, done: int, counts: Sequence[int]) -> None:
+        """Let scoring go on after the first `done` faces. `counts` are those of each frame."""
+        self.host_batch.set_faces(done, counts)
+        self._send_batch()
+
+    def _send_batch(self) -> None:
+        cuda().copy(self.batch.address, self.host_batch.address, self.batch.size, self.stream)
+
+    def write(self, address: int, array: NDArray[Any]) -> None:
+        """Copy a pageable array to the device, in the stream's order."""
+        array = np.ascontiguousarray(array)
+        cuda().copy(address, array.ctypes.data, array.nbytes, self.stream)
+
+    def read(self, address: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+        """Wait for the stream, and copy an array from the device."""
+        array = np.empty(shape, dtype)
+        cuda().copy(array.ctypes.data, address, array.nbytes, self.stream)
+        cuda().synchronize(self.stream)
+        return array
