@@ -19,7 +19,13 @@ class Database:
     """What it is, for messages."""
     signature: bytes
     """Four bytes that tell it from every other kind of SQLite file."""
-    version: int
+    migrations: tuple[str, ...] = ()
+    """The statements that lead from version 1 to 2, from 2 to 3, and so on."""
+
+    @property
+    def version(self) -> int:
+        """The version that this edgefas writes."""
+        return 1 + len(self.migrations)
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
@@ -40,7 +46,10 @@ class Database:
             ) from error
 
     def create(self, schema: str) -> None:
-        """Make the file with these tables, unless it exists already.
+        """Make the file, unless it exists already, and bring it up to the newest version.
+
+        Args:
+            schema: The statements that make version 1.
 
         Raises:
             InputError: The path cannot be written, or holds something else.
@@ -58,9 +67,14 @@ class Database:
                 connection.executescript(
                     f"PRAGMA auto_vacuum=FULL; BEGIN IMMEDIATE; {schema};"
                     f"PRAGMA application_id={int.from_bytes(self.signature, 'big')};"
-                    f"PRAGMA user_version={self.version}; COMMIT"
+                    "PRAGMA user_version=1; COMMIT"
                 )
-        with self.transaction(), suppress(PermissionError):  # as on a Windows share
+        with self.transaction(writes=True) as connection:
+            (found,) = connection.execute("PRAGMA user_version").fetchone()
+            for version, migration in enumerate(self.migrations[found - 1 :], found + 1):
+                for statement in (*migration.split(";"), f"PRAGMA user_version={version}"):
+                    connection.execute(statement)
+        with suppress(PermissionError):  # as on a Windows share
             self.path.chmod(0o600)  # a copy or a restore may have loosened it
 
     @contextmanager

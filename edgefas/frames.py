@@ -7,12 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from edgefas import _cpu
 from edgefas.errors import InputError
 from edgefas.gpu.arrays import DeviceView, is_on_device, view_of
-from edgefas.images import check_size, read_pixels
+from edgefas.images import check_size, is_pil_image, read_pixels
 
 Color = Literal["bgr", "rgb", "nv12"]
 
@@ -151,7 +150,7 @@ def as_frame(
         raise InputError(f"color is 'bgr', 'rgb' or 'nv12', not {color!r}.")
     if isinstance(source, np.ndarray):
         return _host_frame(source, declared)
-    if isinstance(source, str | os.PathLike | bytes | Image.Image):
+    if isinstance(source, str | os.PathLike | bytes) or is_pil_image(source):
         return _host_frame(read_pixels(source), Format.RGB)
     if is_on_device(source):
         return _device_frame(view_of(source, reader, writer), declared)

@@ -1,33 +1,54 @@
 """Image files."""
 
 import io
+import logging
 import os
+import sys
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
 
 from edgefas import limits
-from edgefas.errors import InputError, LimitError
-from edgefas.files import StrPath
+from edgefas.errors import InputError, LimitError, MachineError, needs_extra
+from edgefas.files import StrPath, refuse_address
 
+if TYPE_CHECKING:  # Pillow is imported late, so that `reuse_decoding_memory` can come first.
+    from PIL.Image import Image
+
+log = logging.getLogger(__name__)
 IMAGE_SUFFIXES = frozenset(
-    ".avif .bmp .gif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
+    ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .pgm .png .pnm .ppm .tif .tiff "  # noqa: SIM905
+    ".webp".split()
+)
+_UNREADABLE_SUFFIXES = frozenset(
+    ".arw .cr2 .cr3 .dng .jp2 .jxl .nef .orf .raf .rw2".split()  # noqa: SIM905
 )
 ANNOTATED = ".edgefas.jpg"
 """An ending of its own, so that no original is overwritten and no copy is judged again."""
 # Pillow knows more, but some of those start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _STRIP_PIXELS = 100_000
 
 
 def reuse_decoding_memory(workers: int) -> None:
-    """For a whole process. Fresh pages for each 4K picture cost as much as decoding it."""
-    blocks = Image.core  # type: ignore[attr-defined]
-    blocks.set_blocks_max(max(4 * workers, blocks.get_blocks_max()))  # of 16 MB each
+    """Let Pillow keep its memory between pictures, which nearly halves the time for a 4K JPEG.
+
+    It holds for the whole process, and works only before Pillow is first imported.
+
+    Args:
+        workers: How many threads decode at once.
+    """
+    os.environ.setdefault("PILLOW_BLOCKS_MAX", str(4 * workers))  # A block has 16 MB.
+
+
+def is_pil_image(source: object) -> "TypeGuard[Image]":
+    """Say whether it is a PIL image, without importing Pillow."""
+    return isinstance(source, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
 def check_size(width: int, height: int) -> None:
@@ -40,8 +61,10 @@ def check_size(width: int, height: int) -> None:
         )
 
 
-def _upright_pixels(image: Image.Image) -> NDArray[Any]:
+def _upright_pixels(image: "Image") -> NDArray[Any]:
     """RGB or grey, turned as its EXIF data asks."""
+    from PIL import ImageOps
+
     check_size(*image.size)
     if image.getexif().get(0x0112, 1) != 1:  # exif_transpose would copy an upright picture
         image = ImageOps.exif_transpose(image)
@@ -57,24 +80,53 @@ def _upright_pixels(image: Image.Image) -> NDArray[Any]:
     return pixels
 
 
-def read_pixels(source: StrPath | bytes | Image.Image) -> NDArray[Any]:
-    """From a file, a file's content, or a PIL image."""
-    name = "the picture" if isinstance(source, bytes | Image.Image) else os.fspath(source)
+def _open(file: BinaryIO) -> "Image":
+    from PIL import Image, UnidentifiedImageError
+
+    if not file.seekable():
+        file = io.BytesIO(file.read())
     try:
-        if isinstance(source, Image.Image):  # it may not be decoded yet
+        return Image.open(file, formats=_FORMATS)
+    except UnidentifiedImageError:
+        file.seek(0)
+    header = file.read(12)
+    if header[4:8] != b"ftyp" or header[8:] not in _HEIF_BRANDS:
+        raise InputError(f"it is not an image. Give one of: {', '.join(_FORMATS)}, HEIC.")
+    with needs_extra("heic"):
+        from pillow_heif import HeifImageFile
+    file.seek(0)
+    return HeifImageFile(file)
+
+
+def read_pixels(source: "StrPath | bytes | Image") -> NDArray[Any]:
+    """Decode a picture.
+
+    Args:
+        source: A file's path, a file's content, or a PIL image.
+
+    Returns:
+        Its pixels, upright, as RGB, RGBA or grey.
+
+    Raises:
+        InputError: It is missing, damaged, too large or not a picture, or is HEIC and the `heic`
+            extra is not installed.
+        MachineError: The memory is used up.
+    """
+    from PIL.Image import DecompressionBombError, DecompressionBombWarning, Image
+
+    name = "the picture" if isinstance(source, bytes | Image) else os.fspath(source)
+    try:
+        if isinstance(source, Image):  # It may not be decoded yet.
             return _upright_pixels(source)
-        file = io.BytesIO(source) if isinstance(source, bytes) else source
-        with Image.open(file, formats=_FORMATS) as opened:
-            return _upright_pixels(opened)
-    except UnidentifiedImageError as error:
-        raise InputError(
-            f"Cannot read {name}: it is not an image. Give one of: {', '.join(_FORMATS)}."
-        ) from error
-    except (LimitError, Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+            return _upright_pixels(_open(file))
+    except (DecompressionBombError, DecompressionBombWarning) as error:
         raise LimitError(f"Cannot read {name}: {error}") from error
     except InputError as error:
-        raise InputError(f"Cannot read {name}: {error}") from error
-    except Exception as error:  # each of Pillow's decoders has errors of its own
+        raise type(error)(f"Cannot read {name}: {error}") from error
+    except MemoryError as error:
+        raise MachineError(f"Cannot read {name}: the memory is used up. Free some.") from error
+    except Exception as error:  # Each of Pillow's decoders has errors of its own.
         cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
         raise InputError(f"Cannot read {name}: {cause}. Check the file.") from error
 
@@ -87,6 +139,7 @@ def list_files(
     """The files that are named, and those below the folders, each once."""
     files: dict[Path, Path] = {}
     for path in paths:
+        refuse_address(path)
         found = list(find_files(path, suffixes, unlisted)) if path.is_dir() else [path]
         found = [file for file in found if file == path or not file.name.endswith(ANNOTATED)]
         if not found:
@@ -113,8 +166,13 @@ def find_files(
             raise InputError(message) from error
         unlisted[Path(error.filename)] = message
 
+    unreadable: Counter[str] = Counter()
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
-            if not name.startswith(".") and Path(name).suffix.lower() in suffixes:
-                yield Path(parent, name)
+        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+            if (suffix := path.suffix.lower()) in suffixes:
+                yield path
+            elif suffix in _UNREADABLE_SUFFIXES:
+                unreadable[suffix] += 1
+    for suffix, count in unreadable.items():
+        log.warning("Passed over %d %s files in %s. Convert them to JPEG.", count, suffix, folder)

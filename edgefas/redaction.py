@@ -20,27 +20,26 @@ _REST = r"""\S*[^\s'"`.,:;)\]}]"""
 _HOST = r"(?:\[[0-9a-f:.%]+\]|[\w.${}-]+)"
 # With no scheme, an address starts a word, with a login or with a host and its port.
 _START = r"""(?<![^\s'"(=])"""
-_BARE_LOGIN = r"[a-z_][\w.%-]*[:;]\S+@(?=[\w\[])"
+_LOGIN = r"[a-z_][\w.%-]*[:;]\S+@"
+# After a slash it could be a file's name, so there a host must plainly follow.
+_BARE_LOGIN = rf"(?:{_START}{_LOGIN}(?=[\w\[])|(?<=/){_LOGIN}(?={_HOST}(?::\d|/)|\d+\.\d+\.))"
 _BARE_HOST = r"(?:[a-z][\w.-]*|\d+(?:\.\d+){3}|\[[0-9a-f:]+\]):\d{1,5}/"
 _QUERY = r"\?(?=[\w-]+=)"
+_NAMED = r"(?<![a-z])(?:pass(?:word|wd|phrase)?|pwd?|secret|token|api_?key)=(?!\$[({])"
 _RULES = [
     # A login. A password may hold any character, so it runs to the last @ of the line.
     (rf"({_SCHEME})[^\n]{{0,999}}@", rf"\1{HIDDEN}@"),
-    (rf"{_START}(?!\S*{re.escape(HIDDEN)}@){_BARE_LOGIN}", rf"{HIDDEN}@"),
+    (rf"(?={_BARE_LOGIN})(?!\S*{re.escape(HIDDEN)}@){_LOGIN}", rf"{HIDDEN}@"),
     # A login whose @ was left out, or cut off by the shell: what follows the colon is no port.
     (rf"({_SCHEME})[\w.%-]+:(?!\d{{1,5}}\W*(?:[/?\s]|$)|\$\{{|{_SCHEME}){_REST}", rf"\1{HIDDEN}"),
     # A path or a query.
     (rf"((?:{_SCHEME}|{re.escape(HIDDEN)}@){_HOST}(?::\d+)?[/\\?#]){_REST}", rf"\1{HIDDEN}"),
     (rf"({_START}{_BARE_HOST}|{_QUERY}){_REST}", rf"\1{HIDDEN}"),
     # A named secret elsewhere, as in a GStreamer pipeline.
-    (
-        r"((?<![a-z])(?:pass(?:word|wd|phrase)?|pwd?|secret|token|api_?key)=)"
-        rf"""(?:"[^"\n]*"|'[^'\n]*'|{_REST})""",
-        rf"\1{HIDDEN}",
-    ),
+    (rf"""({_NAMED})(?:"[^"\n]*"|'[^'\n]*'|{_REST})""", rf"\1{HIDDEN}"),
 ]
 _PATTERNS = [(re.compile(pattern, re.IGNORECASE), kept) for pattern, kept in _RULES]
-_ADDRESS = re.compile(rf"{_SCHEME}|{_QUERY}|^{_BARE_LOGIN}|^{_BARE_HOST}", re.IGNORECASE)
+_ADDRESS = re.compile(rf"{_SCHEME}|{_QUERY}|{_NAMED}|{_BARE_LOGIN}|^{_BARE_HOST}", re.IGNORECASE)
 # The pages that our own messages point to.
 _PUBLIC = re.compile(
     r"(https://(?:huggingface\.co|github\.com|\w+\.nvidia\.com)/[\w/.-]*"

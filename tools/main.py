@@ -2,11 +2,13 @@
 
 import io
 import logging
+import os
 import sys
 
 import typer
 
-from edgefas.errors import Error
+from edgefas.errors import Error, InputError, MachineError, from_os_error
+from edgefas.files import cache_folder
 from edgefas.images import reuse_decoding_memory
 from edgefas.processor import worker_count
 
@@ -23,9 +25,10 @@ from . import (
     train,
     train_locator,
 )
-from .output import printable
+from .messages import route_messages
+from .output import BAD_INPUT, MACHINE_FAULT, drop_unwritten_output
 
-BAD_INPUT = 2
+log = logging.getLogger(__name__)
 app = typer.Typer(
     help="Face anti-spoofing that says when it does not know.\n\n"
     "Example: edgefas predict photo.jpg",
@@ -50,21 +53,29 @@ for command in (
     app.command()(command)
 
 
-class _Messages(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # sys.stderr is looked up now, since a progress bar swaps it to stay below the messages.
-        print(printable(record.getMessage()), file=sys.stderr)
+def _run() -> None:
+    if sys.stdout is None:  # The next file to be opened would take its place.
+        sys.stdout = io.StringIO()
+        raise InputError("Standard output is closed. To discard it, send it to /dev/null.")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="edgefas")
+    except OSError as error:
+        raise from_os_error(error, f"Cannot use {error.filename or 'a file'}") from error
+    except MemoryError as error:
+        raise MachineError("The memory is used up. Free some, or give less at once.") from error
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may not fit the locale
-        sys.stdout.reconfigure(errors="backslashreplace")
-    log = logging.getLogger("edgefas")
-    log.handlers, log.propagate = [_Messages()], False
-    log.setLevel(logging.INFO)
+    """Run the command that `sys.argv` names, and exit with its status."""
+    route_messages()
     reuse_decoding_memory(worker_count())
+    # Matplotlib's list of fonts goes with our other cached files, not into the home folder.
+    os.environ.setdefault("MPLCONFIGDIR", str(cache_folder() / "matplotlib"))
     try:
-        app(prog_name="edgefas")
+        _run()
     except Error as error:
         log.error("Error: %s", error)
-        sys.exit(BAD_INPUT)
+        drop_unwritten_output()
+        sys.exit(MACHINE_FAULT if isinstance(error, MachineError) else BAD_INPUT)

@@ -33,14 +33,6 @@ Exclude = Annotated[
 FramesPerVideo = Annotated[int, Option(min=1, max=10_000, help="Frames taken from each video.")]
 Output = Annotated[Path, Option("--output", "-o", help="The bundle to write.")]
 Report = Annotated[Path | None, Option(help="Write an HTML report here.")]
-Cameras = Annotated[
-    list[str] | None,
-    Argument(help="Video files, camera URLs, USB camera numbers or GStreamer pipelines."),
-]
-Config = Annotated[Path | None, Option(help="A YAML file that names cameras and outputs.")]
-# These have no default of their own, so that a config's value stands unless one is given.
-SiteBackend = Annotated[BackendName | None, Option(case_sensitive=False, help="By default auto.")]
-SiteFaceSize = Annotated[float | None, Option(help="In pixels. By default 48.")]
 Ray = Annotated[
     str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster.")
 ]

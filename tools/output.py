@@ -2,12 +2,18 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
+
+from edgefas.errors import MachineError
+
+BAD_INPUT, MACHINE_FAULT = 2, 3
+"""Exit statuses."""
 
 
 def printable(text: object) -> str:
@@ -23,8 +29,27 @@ def reserve_output() -> int:
     return results
 
 
+def _print(text: str, file: TextIO | None = None) -> None:
+    try:
+        print(text, file=file, flush=True)
+    except BrokenPipeError:  # As with any filter, the command ends quietly when its reader leaves.
+        raise
+    except OSError as error:
+        raise MachineError(
+            f"Cannot write the results: {error.strerror}. Check the disk that they go to."
+        ) from error
+
+
+def drop_unwritten_output() -> None:
+    """Let go of results that cannot be written, which would change the exit status to 120."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def print_json(record: dict[str, Any], file: TextIO | None = None) -> None:
-    print(json.dumps(record, allow_nan=False), file=file, flush=True)
+    _print(json.dumps(record, allow_nan=False), file)
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
@@ -37,4 +62,4 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> 
         console.width = 10_000
     with console.capture() as captured:
         console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    _print("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -20,7 +20,7 @@ from edgefas.processor import worker_count
 from edgefas.progress import track
 
 from . import options
-from .output import print_json, print_table
+from .output import BAD_INPUT, print_json, print_table
 
 log = logging.getLogger(__name__)
 _STYLES = {"live": "bold green", "spoof": "bold red", "uncertain": "bold yellow"}
@@ -31,7 +31,7 @@ def _save(target: Path, frame: Frame, prediction: Prediction) -> None:
 
     from edgefas.drawing import annotate
 
-    with atomic_write(target.with_name(target.name + ANNOTATED)) as file:
+    with atomic_write(target.with_name(target.name + ANNOTATED), private=True) as file:
         file.write(cv2.imencode(".jpg", annotate(frame.to_bgr(), prediction))[1].tobytes())
 
 
@@ -118,4 +118,4 @@ def predict(
             ("File", "Verdict", "Reason", "P(live)", "Confidence", "Nearest", "x y w h"), rows
         )
     if failed:
-        raise typer.Exit(2)
+        raise typer.Exit(BAD_INPUT)

@@ -13,7 +13,7 @@ from edgefas.policy import MIN_FACE_SIZE
 from edgefas.settings import DetectorSettings
 
 from . import options
-from .output import print_json, reserve_output
+from .output import BAD_INPUT, print_json, reserve_output
 
 log = logging.getLogger(__name__)
 
@@ -55,4 +55,4 @@ def scan(
             print_json(record, results)
     log.info("Wrote %s.%s", output, f" {failed} could not be read whole." if failed else "")
     if failed:
-        raise typer.Exit(2)
+        raise typer.Exit(BAD_INPUT)

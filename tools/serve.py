@@ -12,28 +12,25 @@ from edgefas.errors import InputError, needs_extra
 from . import options
 from .output import print_json
 from .signals import stop_on_signals
+from .site_options import SiteOptions, takes_site_options
 
 log = logging.getLogger(__name__)
 
 
+@takes_site_options
 def serve(
-    sources: options.Cameras = None,
-    config: options.Config = None,
+    site_options: SiteOptions,
     host: Annotated[str, Option(help="Any but loopback needs EDGEFAS_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     review: Annotated[
         Path | None, Option(metavar="DIR", help="Keep uncertain tracks here, for review.")
     ] = None,
     review_days: Annotated[
-        float | None, Option(help="How long entries are kept. At first 30; it is remembered.")
+        float | None, Option(help="How long entries are kept. By default 30; it is remembered.")
     ] = None,
     review_megabytes: Annotated[
-        float | None, Option(help="The store's size cap. At first 1000; it is remembered.")
+        float | None, Option(help="The store's size cap. By default 1000; it is remembered.")
     ] = None,
-    model: options.Model = None,
-    backend: options.SiteBackend = None,
-    locator: options.LocatorName = None,
-    min_face_size: options.SiteFaceSize = None,
     json: options.Json = False,
 ) -> None:
     """Serve the HTTP API and the review console. A changed --model is taken up at once.
@@ -45,19 +42,12 @@ def serve(
         from edgefas.server.guard import TOKEN_VARIABLE, check_token
         from edgefas.server.listener import Server, listen
         from edgefas.server.station import Station
-        from edgefas.video.config import load_site
 
     token = os.environ.get(TOKEN_VARIABLE)
     check_token(token, host)
     if not review and (review_days, review_megabytes) != (None, None):
         raise InputError("The review queue is off. Give --review DIR too.")
-    changes = {
-        "model": model,
-        "backend": backend and backend.value,
-        "locator": locator,
-        "min_face_size": min_face_size,
-    }
-    site = load_site(config, sources or (), changes)
+    site = site_options.load()
     with listen(host, port) as listener:
         store = ReviewStore.create(review, review_days, review_megabytes) if review else None
         server = Server(Station(site, store), token)

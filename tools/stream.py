@@ -5,11 +5,8 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
-from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
@@ -17,10 +14,13 @@ from rich.text import Text
 from edgefas.errors import InputError, needs_extra
 from edgefas.progress import console
 from edgefas.video.events import CameraStatus, Event, TrackEvent, as_record
+from edgefas.video.sinks.lines import LineWriter
+from edgefas.video.sinks.outbox import raise_faults
 
 from . import options
 from .output import printable, reserve_output
 from .signals import stop_on_signals
+from .site_options import SiteOptions, takes_site_options
 
 if TYPE_CHECKING:  # they need the extra
     from edgefas.video.config import Site
@@ -32,11 +32,6 @@ def _describe(event: Event) -> str:
     if isinstance(event, TrackEvent):
         return f"#{event.track} {event.verdict}{reason}"
     return f"{event.event}{reason}"
-
-
-def _write(output: int, line: str) -> None:
-    """Past Python's buffer, whose lock a blocked pipe would still hold at exit."""
-    os.write(output, f"{line}\n".encode())
 
 
 class _Lines:
@@ -94,7 +89,7 @@ def _run(site: "Site", events: "Events", json: bool, output: int) -> None:
     from edgefas.video.service import Service
 
     shows_table = not json and console.is_terminal and os.isatty(output)
-    write = (lambda line: console.print(Text(line))) if shows_table else partial(_write, output)
+    write = (lambda line: console.print(Text(line))) if shows_table else LineWriter(output)
     service: Service = Service(
         site, events, {"stdout": _Lines(json, write, lambda: service.stop())}
     )
@@ -106,55 +101,22 @@ def _run(site: "Site", events: "Events", json: bool, output: int) -> None:
         else nullcontext()
     ):
         service.run()
+    raise_faults(service.outboxes)
     if failures := [f"Cannot read {name}: {cause}." for name, cause in events.failed_files.items()]:
         raise InputError(f"{' '.join(failures)} Check the file.")
 
 
-def stream(
-    sources: options.Cameras = None,
-    config: options.Config = None,
-    model: options.Model = None,
-    backend: options.SiteBackend = None,
-    locator: options.LocatorName = None,
-    min_face_size: options.SiteFaceSize = None,
-    mqtt: Annotated[
-        str | None, typer.Option(metavar="URL", help="mqtt://user:${PASSWORD}@host/prefix")
-    ] = None,
-    webhook: Annotated[
-        str | None, typer.Option(metavar="URL", help="POST each event here.")
-    ] = None,
-    metrics: Annotated[
-        str | None,
-        typer.Option(
-            metavar="[HOST:]PORT", help="Serve Prometheus metrics, by default on loopback."
-        ),
-    ] = None,
-    record: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write an annotated video for each camera.")
-    ] = None,
-    ray: options.Ray = None,
-    json: options.Json = False,
-) -> None:
+@takes_site_options
+def stream(site_options: SiteOptions, ray: options.Ray = None, json: options.Json = False) -> None:
     """Follow the faces in videos and cameras, and report each track's verdict.
 
     Example: edgefas stream 'rtsp://admin:${PASSWORD}@camera.local/live' --json
     """
     with needs_extra("stream"):
-        from edgefas.video.config import load_site
         from edgefas.video.service import detector_threads
         from edgefas.video.stream import Stream
 
-    changes = {
-        "model": model,
-        "backend": backend and backend.value,
-        "locator": locator,
-        "min_face_size": min_face_size,
-        "mqtt": mqtt,
-        "webhook": webhook,
-        "metrics": metrics,
-        "record": record,
-    }
-    site = load_site(config, sources or (), changes)
+        site = site_options.load()
     if not site.cameras:
         raise InputError("Name a video file or a camera, or give a config with cameras in it.")
     if not ray:

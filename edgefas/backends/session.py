@@ -1,41 +1,88 @@
 """A network on ONNX Runtime."""
 
+import ctypes
+import os
 import platform
+import re
+import weakref
 from typing import Any
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from edgefas.errors import ModelError
+from edgefas.errors import Error, MachineError, ModelError
 from edgefas.networks import Form, Network
 from edgefas.processor import available_cores
 
 # Our networks are too small to gain from more.
-_MOST_THREADS = 4
+_MAX_THREADS = 4
 _IS_ARM = platform.machine() in ("aarch64", "arm64")
 
 
+def _fault(step: str, error: Exception) -> Error:
+    """ONNX Runtime's errors share no base class, so only their text tells them apart."""
+    if isinstance(error, MemoryError) or re.search("bad_alloc|Failed to allocate", str(error)):
+        return MachineError(f"The network cannot be {step}: the memory is used up. Free some.")
+    return ModelError(f"The network cannot be {step}; export it again. {error}")
+
+
 class Session:
+    """A network that is ready to run on the CPU. Threads may share it, and it survives a fork.
+
+    Args:
+        network: The stored network.
+        form: Which precision of it to run.
+        threads: By default one for each core, up to four.
+
+    Raises:
+        ModelError: ONNX Runtime cannot load the network.
+        MachineError: The memory is used up.
+    """
+
     def __init__(self, network: Network, form: Form, threads: int | None = None) -> None:
+        self.threads = threads or min(available_cores(), _MAX_THREADS)
+        self._network, self._outputs = network, list(network.outputs)
+        self._form: Form = "int8-arm" if form == "int8" and _IS_ARM else form
+        self._session = self._load()
+        _sessions.add(self)
+
+    def _load(self) -> Any:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.threads = threads or min(
-            available_cores(), _MOST_THREADS
-        )
-        options.log_severity_level = 4  # its errors are raised too
+        options.intra_op_num_threads = self.threads
+        options.log_severity_level = 4  # Its errors are raised too.
         # The locator's idle threads must not spin while the backbone's work.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._outputs = list(network.outputs)
-        graph = network.graph("int8-arm" if form == "int8" and _IS_ARM else form)
+        graph = self._network.graph(self._form)
         try:
-            self._session = onnxruntime.InferenceSession(
+            return onnxruntime.InferenceSession(
                 graph, options, ["CPUExecutionProvider"], enable_fallback=False
             )
-        except Exception as error:  # its errors share no base class
-            raise ModelError(f"The network cannot be loaded; export it again. {error}") from error
+        except Exception as error:
+            raise _fault("loaded", error) from error
 
     def __call__(self, pixels: NDArray[np.uint8]) -> list[NDArray[Any]]:
+        """Run the network on a batch of pictures, and return its outputs in their order."""
+        if self._session is None:
+            self._session = self._load()
         try:
             return list(self._session.run(self._outputs, {"pixels": pixels}))
         except Exception as error:
-            raise ModelError(f"The network cannot be run; export it again. {error}") from error
+            raise _fault("run", error) from error
+
+
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+def _abandon_inherited_sessions() -> None:
+    """Make a forked child load sessions of its own, since it has none of its parent's threads.
+
+    An inherited session's destructor would wait for those threads for ever. One reference to it
+    that is never given back keeps the destructor from running, even at exit.
+    """
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session._session))
+        session._session = None
+
+
+os.register_at_fork(after_in_child=_abandon_inherited_sessions)

@@ -1,18 +1,19 @@
 """The review store: uncertain tracks, their pictures, and what a person said of them."""
 
+import logging
 import sqlite3
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from edgefas.data.retention import DAY_SECONDS, StoreClock
 from edgefas.data.samples import LIVE, Sample, label_named
 from edgefas.database import Database
 from edgefas.errors import InputError
 
+log = logging.getLogger(__name__)
 STORE_FILE = "reviews.sqlite3"
-STORE_VERSION = 1
 LONGEST_LABEL = 40
 _SCHEMA = """
 CREATE TABLE limits (days REAL NOT NULL, megabytes REAL NOT NULL);
@@ -29,6 +30,12 @@ CREATE TABLE pictures (
     x REAL NOT NULL, y REAL NOT NULL, w REAL NOT NULL, h REAL NOT NULL, jpeg BLOB NOT NULL
 );
 CREATE INDEX pictures_by_entry ON pictures (entry)
+"""
+# The entries of version 1 start at the age of zero, since their stamps cannot be checked.
+_TO_VERSION_2 = """
+ALTER TABLE entries ADD COLUMN added REAL NOT NULL DEFAULT 0;
+CREATE TABLE clock (seconds REAL NOT NULL, wall_time REAL);
+INSERT INTO clock VALUES (0, NULL)
 """
 
 
@@ -95,9 +102,9 @@ def _make_room(database: sqlite3.Connection, keep: int = 0) -> bool:
 
 class ReviewStore:
     def __init__(self, folder: Path) -> None:
-        """For one that exists."""
-        self._database = Database(folder / STORE_FILE, "review store", b"efRv", STORE_VERSION)
-        self._is_full = False
+        """Open the store in a folder for reading. `create` opens one for writing."""
+        self._database = Database(folder / STORE_FILE, "review store", b"efRv", (_TO_VERSION_2,))
+        self._clock, self._is_full = StoreClock(), False
 
     @classmethod
     def create(
@@ -117,18 +124,21 @@ class ReviewStore:
         return store
 
     def expire(self) -> None:
+        """Delete the entries that are older than the limit, by the store's own clock."""
         with self._database.transaction(writes=True) as database:
-            database.execute(
-                "DELETE FROM entries WHERE time < ? - 86400 * (SELECT days FROM limits)",
-                [time.time()],
-            )
+            deleted = database.execute(
+                "DELETE FROM entries WHERE added < ? - ? * (SELECT days FROM limits)",
+                (self._clock.tick(database), DAY_SECONDS),
+            ).rowcount
+        if deleted:
+            log.info("Deleted %d review entries that were older than --review-days.", deleted)
 
     def add(self, doubt: Doubt, pictures: Sequence[Picture]) -> int:
         with self._database.transaction(writes=True) as database:
             entry = database.execute(
-                "INSERT INTO entries VALUES "
-                "(NULL, :time, :camera, :track, :reason, :nearest, :live_probability, NULL)",
-                vars(doubt),
+                "INSERT INTO entries VALUES (NULL, :time, :camera, :track, :reason, :nearest, "
+                ":live_probability, NULL, :added)",
+                vars(doubt) | {"added": self._clock.tick(database)},
             ).lastrowid
             assert entry is not None
             database.executemany(
@@ -143,7 +153,8 @@ class ReviewStore:
     def entries(self, labelled: bool, count: int, before: int | None = None) -> list[Entry]:
         """Newest first."""
         query = (
-            f"SELECT * FROM entries WHERE label IS {'NOT ' * labelled}NULL "
+            "SELECT id, time, camera, track, reason, nearest, live_probability, label "
+            f"FROM entries WHERE label IS {'NOT ' * labelled}NULL "
             "AND id < coalesce(?, 1e18) ORDER BY id DESC LIMIT ?"
         )
         own = "SELECT id FROM pictures WHERE entry = ? ORDER BY id"

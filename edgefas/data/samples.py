@@ -2,24 +2,19 @@
 
 import hashlib
 import logging
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edgefas.data.labels import LIVE as LIVE
+from edgefas.data.labels import UNKNOWN_ATTACK as UNKNOWN_ATTACK
+from edgefas.data.labels import label_named as label_named
 from edgefas.errors import InputError
 
 log = logging.getLogger(__name__)
-LIVE = "live"
-UNKNOWN_ATTACK = "spoof"
 TRAINING_FRAMES, CALIBRATION_FRAMES = 8, 64
 """How many a video gives, by default."""
-_LABELS = {
-    **dict.fromkeys(("live", "real", "genuine", "bonafide", "bona fide", "bona_fide"), LIVE),
-    **dict.fromkeys(("spoof", "fake", "attack", "imposter", "impostor"), UNKNOWN_ATTACK),
-}
-ATTACK_WORDS = ("print", "replay", "mask", *(w for w in _LABELS if _LABELS[w] != LIVE))
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "devel", "development"), "val"),
@@ -51,19 +46,6 @@ class Sample:
     def has_subject(self) -> bool:
         """A sample whose subject nobody named stands for itself, under its path."""
         return self.subject != str(self.path)
-
-
-def label_named(word: str) -> str:
-    """Any unknown word is a kind of attack, so a stray mark must not make one of `live`."""
-    name = " ".join(unicodedata.normalize("NFKC", word).lower().split()).strip(".,;: ")
-    if not name.isprintable():
-        raise InputError(f"The label {word!r} holds a hidden character. Type it again.")
-    if not any(letter.isalpha() for letter in name) or name in ("true", "false", "yes", "no"):
-        raise InputError(
-            f"The label {word!r} does not say which class it is, and data sets disagree on "
-            "numbers. Write live, print, replay, mask or spoof."
-        )
-    return _LABELS.get(name, name)
 
 
 def split_named(word: str) -> str | None:

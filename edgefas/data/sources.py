@@ -1,43 +1,29 @@
 """From what a user names on the command line to samples."""
 
-import logging
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from edgefas.data.folders import read_folders
+from edgefas.data.footage import read_footage
 from edgefas.data.layouts import LAYOUTS, read_layout
 from edgefas.data.manifest import read_manifest
 from edgefas.data.media import VIDEO_SUFFIXES
 from edgefas.data.reviews import STORE_FILE, ReviewStore
-from edgefas.data.samples import (
-    ATTACK_WORDS,
-    LIVE,
-    TRAINING_FRAMES,
-    Sample,
-    check_subjects,
-    label_named,
-)
+from edgefas.data.samples import LIVE, TRAINING_FRAMES, Sample, check_subjects
 from edgefas.errors import InputError
-from edgefas.files import StrPath
+from edgefas.files import StrPath, refuse_address
 from edgefas.images import IMAGE_SUFFIXES, find_files
 
-log = logging.getLogger(__name__)
 Loose = Literal["no", "live", "any"]
-
-
-def _loose_label(name: str, attacks: Collection[str]) -> str:
-    """Footage whose own name says that it is an attack must never be taken as live."""
-    kinds = (kind for kind in (*map(label_named, attacks), *ATTACK_WORDS) if kind in name)
-    label = label_named(next(kinds, LIVE))
-    log.info("Taking the footage in %r as %s.", name, label)
-    return label
 
 
 def _read(source: str, loose: Loose, attacks: Collection[str]) -> list[Sample]:
     path, suffixes = Path(source), IMAGE_SUFFIXES | VIDEO_SUFFIXES
+    refuse_address(source)
     layout, equals, folder = source.partition("=")
     if equals and not path.exists():
         if layout.lower() not in LAYOUTS:
@@ -51,10 +37,10 @@ def _read(source: str, loose: Loose, attacks: Collection[str]) -> list[Sample]:
         return read_manifest(path)
     files = list(find_files(path, suffixes)) if path.is_dir() else [path]
     is_loose = all(path in (file, file.parent) for file in files)
-    if files and (loose == "any" or (loose == "live" and is_loose)):
-        name = path.resolve().stem.casefold()
-        label = _loose_label(name, attacks) if loose == "live" else LIVE
-        return [Sample(file, label, str(file), name) for file in files]
+    if files and loose == "any":
+        return [Sample(file, LIVE, str(file), path.resolve().stem.casefold()) for file in files]
+    if files and loose == "live" and is_loose:
+        return read_footage(path, files, attacks)
     return read_folders(path, files if path.is_dir() else [])
 
 
@@ -64,14 +50,29 @@ def load_samples(
     loose: Loose = "no",
     attacks: Collection[str] = (),
 ) -> list[Sample]:
-    """Each source is a CSV manifest, a folder of classes, a review store or `layout=folder`.
+    """Read labelled data.
 
-    With `loose`, a single file or a folder with none below it is taken as "live" footage, unless
-    its name holds a word for an attack or one of `attacks`. Where labels do not matter, "any"
-    folder is taken.
+    Args:
+        sources: Each is a CSV manifest, a folder of classes, a review store or `layout=folder`.
+        frames_per_video: How many samples a video gives.
+        loose: With "live", a single file or a folder with none below it is taken as live footage,
+            unless it is named as an attack. Where labels do not matter, "any" takes every folder.
+        attacks: More kinds of attack to look for in the names of such footage.
+
+    Returns:
+        The samples, in a fixed order.
+
+    Raises:
+        InputError: A source cannot be read, a label is unclear, or a subject is in two splits.
     """
+    is_one = isinstance(sources, str) or not isinstance(sources, Iterable)
+    listed: list[Any] = [sources] if is_one else [*sources]  # type: ignore[misc]
+    if not all(isinstance(source, str | os.PathLike) for source in listed):
+        raise InputError("The data is a path, or a list of paths. Save frames to files first.")
+    if not (isinstance(frames_per_video, Integral) and frames_per_video > 0):
+        raise InputError(f"frames_per_video is a whole number above 0, not {frames_per_video!r}.")
     samples: list[Sample] = []
-    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+    for source in listed:
         for sample in _read(os.fspath(source), loose, attacks):
             if sample.path.suffix.lower() in VIDEO_SUFFIXES:
                 positions = ((i + 0.5) / frames_per_video for i in range(frames_per_video))

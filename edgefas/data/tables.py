@@ -9,18 +9,20 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from edgefas import limits
-from edgefas.errors import InputError
+from edgefas.errors import InputError, from_os_error
+from edgefas.files import refuse_address
 
 _TITLE_LINES = 20
 
 
 def read_text(path: Path, most: int = limits.TABLE_BYTES) -> str:
+    refuse_address(path)
     try:
         if path.stat().st_size > most:
             raise InputError(f"{path} is past the limit of {most:,} bytes. Check the path.")
         return path.read_text("utf-8-sig")
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        raise from_os_error(error, f"Cannot read {path}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 

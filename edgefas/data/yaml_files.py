@@ -9,6 +9,7 @@ import yaml
 from edgefas import limits
 from edgefas.data.tables import read_text
 from edgefas.errors import InputError
+from edgefas.redaction import looks_like_address
 
 
 class _Loader(yaml.SafeLoader):
@@ -16,6 +17,12 @@ class _Loader(yaml.SafeLoader):
         """Keys stay as they are written, so cameras called `007` and `no` keep their names. A key
         that is there twice must not vanish in silence."""
         keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+        for key in (key for key in keys if looks_like_address(key.value)):
+            # A camera's name goes into every event, so it must hold no password.
+            raise InputError(
+                f"Line {key.start_mark.line + 1} has an address where a name should be. Write "
+                "`name: address`, with a space after the colon."
+            )
         for name, count in Counter(key.value for key in keys).items():
             if count > 1:
                 raise InputError(f"The file has {name!r} twice. Rename or remove one.")

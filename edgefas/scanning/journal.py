@@ -22,7 +22,7 @@ class Journal:
         path = output.with_name(f"{output.name}.journal")
         if output.exists() and not path.exists():
             raise InputError(f"{output} exists, and no scan's journal lies beside it. Move it.")
-        self._database, self._fingerprint = Database(path, "scan journal", b"efSc", 1), fingerprint
+        self._database, self._fingerprint = Database(path, "scan journal", b"efSc"), fingerprint
         self._database.create(_SCHEMA)
 
     def unfinished(self, files: Iterable[Path]) -> dict[Path, str]:

@@ -5,9 +5,10 @@ import socket
 
 import uvicorn
 
-from edgefas.errors import InputError
+from edgefas.errors import InputError, from_os_error
 from edgefas.server.app import make_app
 from edgefas.server.station import Station
+from edgefas.video.sinks.outbox import raise_faults
 
 _MOST_CONNECTIONS = 2000
 
@@ -17,9 +18,11 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host.strip("[]"), port), family=family, backlog=1024)
     except OSError as error:
-        raise InputError(
-            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another."
+        raise from_os_error(
+            error, f"Cannot listen on {host}, port {port}", "Choose another."
         ) from error
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{host!r} is no host's name. Check --host.") from error
 
 
 class Server(uvicorn.Server):
@@ -50,3 +53,4 @@ class Server(uvicorn.Server):
             self.run([listener])
         if self._station.failure:
             raise self._station.failure
+        raise_faults(self._station._service.outboxes)

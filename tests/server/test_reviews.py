@@ -16,8 +16,8 @@ from edgefas.video.service import Service
 from tests.video import rig
 
 
-def add(store, jpeg=b"pixels", age_days=0, box=(1, 2, 3, 4)):
-    doubt = Doubt(time.time() - 86400 * age_days, "door", 1, "unfamiliar", "live", 0.6)
+def add(store, jpeg=b"pixels", box=(1, 2, 3, 4)):
+    doubt = Doubt(time.time(), "door", 1, "unfamiliar", "live", 0.6)
     return store.add(doubt, [Picture(jpeg, box)])
 
 
@@ -70,13 +70,6 @@ def test_only_the_owner_reads_it_and_what_is_deleted_is_gone(tmp_path):
     assert store.delete(second) and not store.delete(second)
     assert b"other face" not in file.read_bytes() and b"first face" in file.read_bytes()
     assert add(store) not in (first, second)  # or a label in flight could land on another face
-
-
-def test_retention_is_remembered(tmp_path):
-    store = ReviewStore.create(tmp_path, days=100)
-    _, young = add(store, age_days=101), add(store, age_days=99)
-    ReviewStore.create(tmp_path).expire()
-    assert ids(store) == [young]
 
 
 def test_the_cap_pushes_out_the_oldest_but_never_a_label(tmp_path):

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, start_http_
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from edgefas.errors import InputError
+from edgefas.errors import InputError, from_os_error
 from edgefas.video.events import CameraStatus, Event
 from edgefas.video.sinks.outbox import Outbox
 from edgefas.video.stream import Snapshot
@@ -48,10 +48,12 @@ class Metrics(Collector):
             self._server, _ = start_http_server(
                 int(port), host.strip("[]") or "127.0.0.1", registry
             )
-        except (OSError, OverflowError) as error:
-            raise InputError(
-                f"Cannot serve metrics at {address}: {error}. Choose another port."
+        except OSError as error:
+            raise from_os_error(
+                error, f"Cannot serve metrics at {address}", "Choose another host or port."
             ) from error
+        except (OverflowError, ValueError) as error:
+            raise InputError(f"Cannot serve metrics at {address}: {error}.") from error
 
     def collect(self) -> Iterator[Metric]:
         for kind, table in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):

@@ -14,7 +14,11 @@ def split_address(address: str, schemes: tuple[str, ...]) -> SplitResult:
             return parts
     except ValueError:
         pass
-    raise InputError(f"Write the address as {schemes[0]}://user:password@host:port/path.")
+    raise InputError(
+        f"The {schemes[0]} address cannot be used. Start it with "
+        f"{' or '.join(f'{scheme}://' for scheme in schemes)} and a host, with any login before "
+        "the host. Write a password as ${NAME}, and set that environment variable."
+    )
 
 
 def refuse_expired(event: Event) -> None:

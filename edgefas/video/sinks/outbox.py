@@ -4,13 +4,15 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, Protocol, TypeVar
 
-from edgefas.errors import safe_cause
+from edgefas.errors import MachineError, safe_cause
 
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
+_RECOVERY_SECONDS = 5
+"""An output works again after so long with no failure. A recording fails only once a fragment."""
 T = TypeVar("T")
 T_contra = TypeVar("T_contra", contravariant=True)
 
@@ -25,6 +27,9 @@ class Sink(Protocol[T_contra]):
 class Outbox(Generic[T]):
     def __init__(self, name: str, sink: Sink[T], capacity: int = 1000) -> None:
         self.name, self.missed = name, 0
+        self.fault: MachineError | None = None
+        """Why the disk last lost an item, if it ever did."""
+        self._failed_at: float | None = None
         self._sink, self._capacity = sink, capacity
         self._items: deque[T] = deque()
         self._changed, self._is_closing = threading.Condition(), False
@@ -43,7 +48,6 @@ class Outbox(Generic[T]):
             self._changed.notify_all()
 
     def _run(self) -> None:
-        is_failing = False
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._items or self._is_closing)
@@ -53,14 +57,25 @@ class Outbox(Generic[T]):
                 self._changed.notify_all()
             try:
                 self._sink.send(item)
-                is_failing = False
             except Exception as error:
-                with self._changed:
-                    self.missed += 1
-                if not is_failing:
-                    log.warning("The %s output is failing: %s", self.name, safe_cause(error))
-                is_failing = True
-        self._sink.close()
+                self._note_failure(error)
+            else:
+                if self._failed_at and time.monotonic() - self._failed_at > _RECOVERY_SECONDS:
+                    self._failed_at = None
+                    log.info("The %s output works again.", self.name)
+        try:
+            self._sink.close()
+        except Exception as error:
+            self._note_failure(error)
+
+    def _note_failure(self, error: Exception) -> None:
+        with self._changed:
+            self.missed += 1
+        if isinstance(error, MachineError):
+            self.fault = MachineError(str(error))  # Its traceback would keep a frame alive.
+        if not self._failed_at:
+            log.warning("The %s output is failing: %s", self.name, safe_cause(error))
+        self._failed_at = time.monotonic()
 
     def finish(self) -> None:
         """Send what is queued, then close the sink."""
@@ -79,3 +94,14 @@ class Outbox(Generic[T]):
             self.missed += len(self._items)
             self._items.clear()
         self._thread.join(1)
+
+
+def raise_faults(outboxes: Iterable[Outbox[Any]]) -> None:
+    """Make a run that lost output to a disk end as a failure, even if the disk recovered.
+
+    Raises:
+        MachineError: It names each output that lost items, and the cause.
+    """
+    faults = [f"The {o.name} output is incomplete. {o.fault}" for o in outboxes if o.fault]
+    if faults:
+        raise MachineError(" ".join(faults))

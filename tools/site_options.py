@@ -1,0 +1,74 @@
+"""The cameras, model and outputs of a site, as options of `stream` and `serve`."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from edgefas.policy import MIN_FACE_SIZE
+
+from . import options
+
+if TYPE_CHECKING:  # It needs an extra.
+    from edgefas.video.config import Site
+
+
+@dataclass(frozen=True)
+class SiteOptions:
+    """What the command line says of a site. None leaves the config's value as it is."""
+
+    sources: Annotated[
+        list[str] | None,
+        Argument(help="Video files, camera URLs, USB camera numbers or GStreamer pipelines."),
+    ] = None
+    config: Annotated[Path | None, Option(help="A YAML file that names cameras and outputs.")] = (
+        None
+    )
+    model: options.Model = None
+    backend: Annotated[
+        options.BackendName | None, Option(case_sensitive=False, help="By default auto.")
+    ] = None
+    locator: options.LocatorName = None
+    min_face_size: Annotated[
+        float | None, Option(help=f"In pixels. By default {MIN_FACE_SIZE}.")
+    ] = None
+    mqtt: Annotated[
+        str | None, Option(metavar="URL", help="mqtt://user:${PASSWORD}@host/prefix")
+    ] = None
+    webhook: Annotated[str | None, Option(metavar="URL", help="POST each event here.")] = None
+    metrics: Annotated[
+        str | None,
+        Option(metavar="[HOST:]PORT", help="Serve Prometheus metrics, by default on loopback."),
+    ] = None
+    record: Annotated[
+        Path | None, Option(metavar="DIR", help="Write an annotated video for each camera.")
+    ] = None
+
+    def load(self) -> "Site":
+        """Read the config, if there is one, and put these options on top of it.
+
+        Raises:
+            InputError: The config or an option cannot be used.
+        """
+        from edgefas.video.config import load_site
+
+        changes = vars(self) | {"backend": self.backend and self.backend.value}
+        return load_site(changes.pop("config"), changes.pop("sources") or (), changes)
+
+
+def takes_site_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show a command's first parameter, a SiteOptions, to Typer as one option for each field."""
+    shared = inspect.signature(SiteOptions).parameters
+    parameters = [*shared.values(), *list(inspect.signature(command).parameters.values())[1:]]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(SiteOptions(**{name: given.pop(name) for name in shared}), **given)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
