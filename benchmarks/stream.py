@@ -17,6 +17,7 @@ from benchmarks.race import Rivals, race, report
 from edgefas.bench.scenes import Scenes
 from edgefas.data.samples import LIVE
 from edgefas.data.sources import load_samples
+from edgefas.frames import as_frame
 from edgefas.results import Verdict
 from edgefas.video.tracker import Tracker
 
@@ -65,13 +66,15 @@ def errors(manifest: str, detector: edgefas.Detector, rate: float) -> None:
     samples = [s for s in load_samples([manifest]) if s.split == "test" and not s.is_crop]
     wrong: dict[bool, list[tuple[bool, bool]]] = {True: [], False: []}
     for (_, label), frames in itertools.groupby(samples, lambda s: (s.source, s.label)):
-        tracker = Tracker("", detector.policy)
+        tracker = Tracker("", detector)
         for index, sample in enumerate(frames):
             now = index / rate
-            faces = tracker.locate(detector.evidence(sample.path)[:1], now)
+            frame = as_frame(sample.path)
+            found = detector.evidence(frame)[:1]
+            tracker.update(frame, now, found)
             list(tracker.changes(now, now))
             calls = (
-                any(f.is_live for f in faces),
+                any(detector.policy.judge(item).is_live for item in found),
                 any(t.verdict is Verdict.LIVE for t in tracker.current(now, now)),
             )
             if now >= 1:

@@ -1,7 +1,6 @@
 """A door that is unlocked only while a live person stands at it: python examples/door.py SOURCE"""
 
 import sys
-import time
 
 import edgefas
 
@@ -12,6 +11,5 @@ def unlock_for(seconds: float) -> None:
 
 
 for event in edgefas.Stream(sys.argv[1]):
-    now = time.time()
-    if event.is_live_at(now):
-        unlock_for(event.valid_until - now)
+    if seconds := event.seconds_left():
+        unlock_for(seconds)

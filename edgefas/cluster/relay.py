@@ -22,9 +22,9 @@ class Relay:
 
     def lose(self, reason: str | None) -> Iterator[Event]:
         """End what the worker can no longer end itself."""
-        ended = {"verdict": Verdict.UNCERTAIN, "reason": "ended", "valid_until": None}
         for last in self._open.values():
-            yield replace(last, event="end", time=time.time(), **ended)  # type: ignore[arg-type]
+            ended = replace(last, event="end", verdict=Verdict.UNCERTAIN, reason="ended")
+            yield replace(ended, time=time.time(), valid_until=None, deadline=None)
         self._open, self._offsets = {}, dict(self._highest)
         for camera in self._status.values():
             if reason and (camera.online or camera.fault != reason):
@@ -34,12 +34,26 @@ class Relay:
     def _ours(self, event: TrackEvent, clock_shift: float) -> TrackEvent:
         number = event.track + self._offsets[event.camera]
         self._highest[event.camera] = max(number, self._highest[event.camera])
-        until = event.valid_until and event.valid_until + clock_shift
-        return replace(event, track=number, valid_until=until)
+        if event.deadline is None or event.valid_until is None:
+            return replace(event, track=number)
+        deadline, now = event.deadline + clock_shift, time.time()
+        until = now + deadline - time.monotonic()
+        made_at = min(until - (event.valid_until - event.time), now)
+        return replace(event, track=number, time=made_at, valid_until=until, deadline=deadline)
 
     def take(self, report: Report, asked_at: float) -> Iterator[Event]:
-        """The worker heard the question no earlier than it was asked. So `valid_until`, moved to
-        our clock, can only come sooner, however wrong the worker's clock is."""
+        """Pass on a report's events, with each `live` moved to this machine's clock.
+
+        The worker heard the question no earlier than it was asked, and only monotonic clocks are
+        compared. So `valid_until` can only come sooner, however either machine's clock is set.
+
+        Args:
+            report: The worker's answer.
+            asked_at: When it was asked for, on this machine's monotonic clock.
+
+        Yields:
+            The events, with track numbers that are never used twice.
+        """
         if self._life not in (None, report.life):
             yield from self.lose(LOST)
         self._life, clock_shift = report.life, asked_at - report.asked_at

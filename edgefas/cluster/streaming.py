@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from pydantic import SecretStr
 
 from edgefas.cluster.connection import Assignment, Capacity
 from edgefas.cluster.relay import LOST, Relay
 from edgefas.cluster.worker import Report, Worker
 from edgefas.errors import InputError
-from edgefas.video.config import Site
-from edgefas.video.decoding import is_file
+from edgefas.video.config import Camera, Site
 from edgefas.video.events import CameraStatus, Event
+from edgefas.video.sources import is_file
 from edgefas.video.stream import Snapshot
 
 _SHARE = 0.5
@@ -24,9 +25,18 @@ _RETRY_SECONDS, _RESTART_SECONDS = 0.5, 15
 _SILENT_SECONDS, _START_SECONDS = 3, 60
 
 
-def _is_path(address: str) -> bool:
+def _is_path(camera: Camera) -> bool:
     """A ${NAME} is filled in on the worker, so that no password crosses the network."""
+    address = camera.address.get_secret_value()
     return is_file(address) and "${" not in address
+
+
+def _portable(camera: Camera) -> Camera:
+    """The same camera, with a path that holds in a worker's folder too."""
+    if not _is_path(camera):
+        return camera
+    path = Path(camera.address.get_secret_value()).absolute()
+    return camera.model_copy(update={"address": SecretStr(str(path))})
 
 
 @dataclass(eq=False)
@@ -48,7 +58,7 @@ class ClusterStream:
         self._site, self._capacity, self._assignment = site, capacity, Assignment.of(site)
         self.status = {name: CameraStatus(name) for name in site.cameras}
         self.failed_files: dict[str, str] = {}
-        self.only_files = all(map(_is_path, site.addresses.values()))
+        self.only_files = all(map(_is_path, site.cameras.values()))
         self.on_frame: Callable[[Snapshot], None] | None = None
         """Never called."""
         self._is_stopping = False
@@ -57,10 +67,7 @@ class ClusterStream:
         self._is_stopping = True
 
     def _start(self) -> Iterator[_Link]:
-        cameras = [
-            (name, str(Path(address).absolute()) if _is_path(address) else address)
-            for name, address in self._site.addresses.items()
-        ]
+        cameras = [(name, _portable(camera)) for name, camera in self._site.cameras.items()]
         count = min(self._capacity.units, len(cameras))
         actor: Any = ray.remote(max_restarts=-1, **self._capacity.options(_SHARE))(Worker)
         for share in (dict(cameras[first::count]) for first in range(count)):
@@ -98,7 +105,7 @@ class ClusterStream:
         for link in (link for link in links if link.question is None and now >= link.due):
             if link.is_broken:
                 ray.kill(link.actor, no_restart=False)
-            link.asked_at, link.question = time.time(), link.actor.report.remote()
+            link.asked_at, link.question = time.monotonic(), link.actor.report.remote()
             link.due = now + (_SILENT_SECONDS if link.relay.has_run else _START_SECONDS)
             link.is_broken = False
         asked = {link.question: link for link in links if link.question is not None}

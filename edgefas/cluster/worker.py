@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from edgefas.cluster.connection import Assignment, worker_detector
 from edgefas.errors import safe_cause
+from edgefas.video.config import Camera
 from edgefas.video.events import CameraStatus, Event
 from edgefas.video.stream import Stream
 
@@ -21,7 +22,7 @@ class Report:
     life: str
     """New whenever Ray restarts the worker."""
     asked_at: float
-    """By the worker's clock."""
+    """On the worker's monotonic clock."""
     events: list[Event]
     status: list[CameraStatus]
     failed_files: dict[str, str]
@@ -30,7 +31,7 @@ class Report:
 
 
 class Worker:
-    def __init__(self, assignment: Assignment, cameras: dict[str, str]) -> None:
+    def __init__(self, assignment: Assignment, cameras: dict[str, Camera]) -> None:
         self._life = secrets.token_hex(8)
         self._events: queue.Queue[Event] = queue.Queue(_BACKLOG)
         self._stream: Stream | None = None
@@ -38,7 +39,7 @@ class Worker:
         self._thread = threading.Thread(target=self._run, args=(assignment, cameras), daemon=True)
         self._thread.start()
 
-    def _run(self, assignment: Assignment, cameras: dict[str, str]) -> None:
+    def _run(self, assignment: Assignment, cameras: dict[str, Camera]) -> None:
         try:
             self._stream = Stream(cameras, worker_detector(assignment))
             for event in self._stream:
@@ -48,7 +49,7 @@ class Worker:
 
     def report(self) -> Report:
         """What has happened since the last one. It waits a little for something to happen."""
-        asked_at, is_finished = time.time(), not self._thread.is_alive()
+        asked_at, is_finished = time.monotonic(), not self._thread.is_alive()
         events: list[Event] = []
         with suppress(queue.Empty):
             while True:

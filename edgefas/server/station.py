@@ -27,7 +27,7 @@ class Station:
         # Uploads are spread over the cores, a picture to each.
         self.model, self.store, self.feed = WatchedModel(site, threads=1), store, Feed()
         self.model.detector.check()
-        self.stream = Stream(site.addresses, self.model.detector, paced=True)
+        self.stream = Stream(site.cameras, self.model.detector, paced=True)
         collectors = [Collector(store)] if store else []
         self._service = Service(site, self.stream, {}, [self.feed, *collectors])
         self._service.outboxes += (collector.outbox for collector in collectors)

@@ -3,23 +3,40 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr, ValidationError, model_validator
 
 from edgefas import limits
 from edgefas.data.yaml_files import read_yaml
 from edgefas.errors import InputError
 from edgefas.files import plain_name
-from edgefas.schema import explain
+from edgefas.schema import Schema, explain
 from edgefas.settings import DetectorSettings
 from edgefas.video.addresses import public_name
 
 
-class Site(DetectorSettings):
+class Camera(Schema):
+    """One source, and how it is mounted. A bare address stands for one with no other setting."""
+
     model_config = {"coerce_numbers_to_str": True}  # noqa: RUF012 (a USB camera is a number)
 
-    cameras: dict[str, SecretStr] = Field(max_length=limits.CAMERAS)
+    address: SecretStr
+    rotate: Literal[0, 90, 180, 270] = 0
+    """Degrees by which to turn its frames clockwise."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_address(cls, value: object) -> object:
+        return value if isinstance(value, Mapping | Camera) else {"address": value}
+
+
+class Site(DetectorSettings):
+    """The settings of `edgefas stream` and `edgefas serve`."""
+
+    model_config = {"coerce_numbers_to_str": True}  # noqa: RUF012 (a port is a number)
+
+    cameras: dict[str, Camera] = Field(max_length=limits.CAMERAS)
     mqtt: SecretStr | None = None
     webhook: SecretStr | None = None
     metrics: Annotated[str, Field(pattern=r"^(.+:)?\d{1,5}$")] | None = None
@@ -28,8 +45,9 @@ class Site(DetectorSettings):
     """A folder for annotated video."""
 
     @property
-    def addresses(self) -> dict[str, str]:
-        return {name: address.get_secret_value() for name, address in self.cameras.items()}
+    def addresses(self) -> dict[str, Camera]:
+        """The cameras, as `Stream` takes them."""
+        return self.cameras
 
 
 def name_cameras(sources: Sequence[str], taken: Collection[str] = ()) -> dict[str, str]:

@@ -1,11 +1,8 @@
-"""From a file or a camera to pictures."""
+"""From packets to frames."""
 
-import re
-import time
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import av
@@ -16,60 +13,37 @@ from edgefas import limits
 from edgefas.errors import InputError
 from edgefas.frames import Format, Frame, as_frame
 from edgefas.images import check_size
-from edgefas.video.events import CameraStatus
+from edgefas.video.orientation import upright
 
-TIMEOUTS = 5.0, 2.0
-"""Seconds, to open and to read. Nothing else interrupts a blocked read."""
-_MOST_LAG = 0.25
-BARREN_SECONDS = 10.0
-"""Packets with no picture for so long mean lost headers or a clock that jumped: reconnect."""
-_DECODER = {"max_pixels": str(limits.PIXELS)}  # so that a huge frame is never allocated
-_SLACK_SECONDS = 0.5
-_CLOCK_DRIFT = 0.001
+DECODER_OPTIONS = {"max_pixels": str(limits.PIXELS)}
+"""So that a huge frame is never allocated."""
 _BT709, _FULL_RANGE = 1, 2  # FFmpeg's numbers
 
 
 @dataclass(frozen=True)
 class Picture:
+    """A frame that may not have been converted yet."""
+
     frame: Callable[[], Frame]
-    """Called only for pictures that are judged, so a dropped one costs only its decoding."""
+    """Called only for pictures that are judged, so a dropped one costs little."""
     position: float | None
-    """Seconds, by the source's own clock."""
-    lag: float = 0
-    """How long it waited in the network's buffers."""
+    """Its timestamp in seconds, by the source's own clock."""
+    rotate: int = 0
+    """Degrees clockwise by which the source asks to be turned."""
+    pixel_aspect: float = 1
+    """A pixel's width over its height."""
+
+    def upright(self, rotate: int = 0) -> Frame:
+        """The frame as a player shows it, turned clockwise by `rotate` degrees more."""
+        return upright(self.frame(), self.pixel_aspect, (self.rotate + rotate) % 360)
 
 
 Decode = Callable[[Any], Iterator[Picture]]
-Address = str | Path
-
-
-def is_pipeline(address: Address) -> bool:
-    return isinstance(address, str) and " ! " in address
-
-
-def usb_device(address: Address) -> str | None:
-    if isinstance(address, str) and address.isdecimal():
-        return f"/dev/video{address}"
-    return str(address) if str(address).startswith(("/dev/video", "/dev/v4l/")) else None
-
-
-def is_file(address: Address) -> bool:
-    return not (is_pipeline(address) or usb_device(address) or re.match(r"\w+://", str(address)))
-
-
-def check_address(address: Address, name: str) -> None:
-    """Faults that no reconnecting would mend."""
-    if is_pipeline(address) and not re.search(r"GStreamer:\s+YES", cv2.getBuildInformation()):
-        raise InputError(
-            f"{name}: this OpenCV has no GStreamer. On a Jetson, use JetPack's OpenCV."
-        )
-    if is_file(address) and not Path(address).is_file():
-        raise InputError(
-            f"{name}: no such file. A camera's address starts with rtsp:// or http://."
-        )
+DecoderFor = Callable[[Any], Decode]
 
 
 def nv12_format(colorspace: int, color_range: int) -> Format:
+    """Our name for NV12 with this matrix and range, which are FFmpeg's numbers."""
     return Format(Format.NV12 + (colorspace == _BT709) + 2 * (color_range == _FULL_RANGE))
 
 
@@ -77,13 +51,8 @@ def _to_frame(decoded: av.VideoFrame) -> Frame:
     """YUV stays YUV: the kernels convert only the pixels that they sample."""
     width, height = decoded.width, decoded.height
     check_size(width, height)
-    if (
-        decoded.format.name not in ("yuv420p", "yuvj420p")
-        or decoded.rotation
-        or width % 2
-        or height % 2
-    ):
-        return as_frame(np.rot90(decoded.to_ndarray(format="bgr24"), decoded.rotation // 90))
+    if decoded.format.name not in ("yuv420p", "yuvj420p") or width % 2 or height % 2:
+        return as_frame(decoded.to_ndarray(format="bgr24"))
     luma, *chroma = (
         np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1))  # type: ignore[arg-type]
         for plane in decoded.planes
@@ -95,114 +64,33 @@ def _to_frame(decoded: av.VideoFrame) -> Frame:
     return Frame(pixels, nv12_format(decoded.colorspace, full))
 
 
+def _picture(decoded: av.VideoFrame, pixel_aspect: float = 1) -> Picture:
+    clockwise = -90 * round(decoded.rotation / 90) % 360
+    return Picture(partial(_to_frame, decoded), decoded.time, clockwise, pixel_aspect)
+
+
 def decode_on_cpu(packet: "av.Packet[Any]") -> Iterator[Picture]:
-    for decoded in packet.decode():
-        yield Picture(partial(_to_frame, decoded), decoded.time)
+    """The pictures that a video stream's next packet completes."""
+    return map(_picture, packet.decode())
 
 
-class Lag:
-    """How far reading has fallen behind the camera: the packets' delay, over the least one seen.
+def cpu_decoder_for(stream: object) -> Decode:
+    """The CPU's decoder, which takes any stream."""
+    return decode_on_cpu
 
-    Arrival times alone would hide it, since late packets wait unseen in the socket.
+
+def decode_jpeg(data: bytes) -> Frame:
+    """Decode one of a camera's JPEGs.
+
+    FFmpeg does it, since many cameras leave out the Huffman tables that other decoders need.
+
+    Raises:
+        InputError: The JPEG is damaged or too large.
     """
-
-    def __init__(self) -> None:
-        self._least, self._last = np.inf, 0.0
-
-    def __call__(self, now: float, position: float) -> float:
-        delay = now - position
-        self._least = min(delay, self._least + _CLOCK_DRIFT * (now - self._last))
-        self._last = now
-        return delay - self._least
-
-
-def _open(address: Address) -> "av.container.InputContainer":
-    if is_file(address):  # an absolute path cannot be taken for a protocol
-        return av.open(str(Path(address).absolute()), options=_DECODER)
-    if device := usb_device(address):
-        return av.open(device, format="v4l2", timeout=TIMEOUTS)
-    options = {"rtsp_transport": "tcp", "probesize": "32768", "analyzeduration": "100000"}
-    return av.open(str(address), options=options | _DECODER, timeout=TIMEOUTS)
-
-
-def _stated_seconds(container: "av.container.InputContainer") -> float:
-    """For the formats whose header says how long they are. FFmpeg only guesses the others."""
-    video = container.streams.video[0]
-    if container.format.name == "avi":  # here it shortens the duration to fit the file
-        return float(video.frames * (video.time_base or 0))
-    has_length = container.format.name.startswith(("mov", "matroska"))
-    return (container.duration or 0) / av.time_base if has_length else 0
-
-
-def _packets(container: "av.container.InputContainer", is_whole: bool) -> Iterator[Any]:
-    """The video's. FFmpeg takes a file's cut-off end for its true one, so that is checked here."""
-    video, reached = container.streams.video[0], 0.0
-    for packet in container.demux() if is_whole else container.demux(video):
-        if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
-            # Sound may run on after the pictures end.
-            reached = max(reached, float((stamp + (packet.duration or 0)) * packet.time_base))
-        if packet.stream is video:
-            yield packet
-    if is_whole and reached < (stated := _stated_seconds(container)) - _SLACK_SECONDS:
-        raise InputError(f"it is cut off after {reached:.1f} of {stated:.1f} s")
-
-
-def _demuxed(
-    address: Address, status: CameraStatus, decoder_for: Callable[[Any], Decode]
-) -> Generator[Picture | None, None, None]:
-    with _open(address) as container:
-        if not container.streams.video:
-            raise InputError("it holds no video")
-        stream = container.streams.video[0]
-        if stream.codec_context is None:
-            raise InputError("its codec is not one that FFmpeg knows")
-        stream.codec_context.options = dict(_DECODER)
-        if is_file(address):
-            stream.thread_type = "AUTO"  # frame threads would add delay to a camera
-        decode, lag_of = decoder_for(stream), Lag()
-        # Other sources' timestamps are made up by the demuxer, and say nothing of delay.
-        has_clock = not is_file(address) and str(address).lower().startswith(
-            ("rtsp", "rtmp", "srt")
-        )
-        is_behind, last_picture = False, time.monotonic()
-        for packet in _packets(container, is_file(address)):
-            now, lag = time.monotonic(), 0.0
-            if now - last_picture > BARREN_SECONDS and not is_file(address):
-                raise InputError("it sends no picture that is whole and on time")
-            if has_clock and packet.dts is not None:
-                lag = lag_of(now, float(packet.dts * packet.time_base))
-            # When behind, skip without decoding, and start again on a fresh key frame.
-            is_behind = lag > _MOST_LAG or (is_behind and not packet.is_keyframe)
-            if is_behind:
-                status.received += 1
-                status.dropped += 1
-            else:
-                try:
-                    for picture in decode(packet):
-                        last_picture = now
-                        yield replace(picture, lag=lag)
-                except av.error.InvalidDataError:
-                    status.damaged += 1
-            yield None
-
-
-def _piped(pipeline: str) -> Generator[Picture | None, None, None]:
-    timeouts = [
-        cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
-        int(1000 * TIMEOUTS[0]),
-        cv2.CAP_PROP_READ_TIMEOUT_MSEC,
-        int(1000 * TIMEOUTS[1]),
-    ]
-    capture = cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER, timeouts)
+    codec = av.CodecContext.create("mjpeg", "r")
+    codec.options, codec.thread_count = dict(DECODER_OPTIONS), 1
     try:
-        while (image := capture.read()[1]) is not None:
-            yield Picture(partial(as_frame, image), None)
-    finally:
-        capture.release()
-
-
-def pictures(
-    address: Address, status: CameraStatus, decoder_for: Callable[[Any], Decode]
-) -> Generator[Picture | None, None, None]:
-    """Until the source ends or fails. None is a chance to stop, between pictures."""
-    return _piped(str(address)) if is_pipeline(address) else _demuxed(address, status, decoder_for)
+        (decoded,) = codec.decode(av.Packet(data))
+    except (av.error.FFmpegError, ValueError) as error:
+        raise InputError("the JPEG is damaged") from error
+    return _picture(decoded, float(codec.sample_aspect_ratio or 1)).upright()

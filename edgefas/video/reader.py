@@ -3,25 +3,42 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import av
 
-from edgefas.errors import safe_cause
-from edgefas.video.decoding import Address, Decode, Picture, is_file, pictures
+from edgefas.errors import Error, InputError, safe_cause
+from edgefas.video import connections
+from edgefas.video.backlog import BacklogGuard, LagError
+from edgefas.video.clock import MAX_LAG, CameraClock, FileClock
+from edgefas.video.connections import Connection, Packet
+from edgefas.video.decoding import DecoderFor, Picture
 from edgefas.video.events import CameraStatus
+from edgefas.video.sources import Address, is_file
 
 BACK_OFF = 0.25, 10.0
 """Seconds before the first new attempt, and at the most."""
+BARREN_SECONDS = 10.0
+"""Packets with no picture for this long mean that headers were lost, so it reconnects."""
+TIMED_OUT = "timed out"
 _READ_AHEAD = 4
 _STEADY_SECONDS = 10
+_MAX_PAUSE = 3.0
+"""A paced file waits no longer for its next frame, whatever the timestamps say."""
+_CAUSES = {
+    (av.error.ExitError, av.error.TimeoutError): TIMED_OUT,
+    (av.error.HTTPUnauthorizedError,): "the user name or password is wrong, or missing",
+    (av.error.HTTPForbiddenError,): "the user name or password is wrong, or may not watch it",
+    (av.error.HTTPNotFoundError,): "the server has no video at this path",
+    (av.error.ProtocolNotFoundError,): "its address does not start with rtsp:// or http://",
+}
 
 
 @dataclass(frozen=True)
 class Shot:
+    """A picture, with its times."""
+
     picture: Picture
     position: float
     """Seconds into the file, or since the stream began. It never runs backwards."""
@@ -36,48 +53,55 @@ class Break:
     cause: str | None
 
 
-def _cause(error: Exception) -> str:
-    """Never the error's own text where that might hold the address, password and all."""
-    if isinstance(error, av.error.ExitError | av.error.TimeoutError):
-        return "timed out"
-    if isinstance(error, av.error.InvalidDataError | av.error.EOFError):
-        return "it is not a video, or is damaged or cut off"
-    if isinstance(error, av.error.FFmpegError):
-        return str(error.strerror)
-    return safe_cause(error)
-
-
 class Reader:
-    """A camera keeps only its newest picture, and reconnects. A file waits, and loses none."""
+    """Reads one source in a thread.
+
+    A camera keeps only its newest picture, and reconnects. A file waits, and loses none.
+
+    Args:
+        address: The source.
+        status: Its counts are kept up to date.
+        decoder_for: Chooses the decoder for a video stream.
+        arrived: Set whenever there is something to take.
+        paced: Whether a file plays no faster than it was filmed.
+
+    Attributes:
+        is_file: Whether the source is a file. A URL may turn out to be one.
+        started: When a camera's positions start, on the monotonic clock.
+    """
 
     def __init__(
         self,
         address: Address,
         status: CameraStatus,
-        decoder_for: Callable[[Any], Decode],
+        decoder_for: DecoderFor,
         arrived: threading.Event,
         paced: bool = False,
     ) -> None:
         self.is_file = is_file(address)
         self._address, self._status, self._decoder_for = address, status, decoder_for
-        self._arrived, self._is_paced = arrived, paced and self.is_file
-        self.started = time.monotonic()
+        self._arrived, self._is_paced = arrived, paced
+        self.started = self._captured = self._heard_at = time.monotonic()
+        self._clock = CameraClock()
         self._items: deque[Shot | Break] = deque()
         self._changed, self._stopping = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="edgefas-reader", daemon=True)
         self._thread.start()
 
     def take(self) -> Shot | Break | None:
+        """The next item, if one is ready."""
         with self._changed:
             self._changed.notify()
             return self._items.popleft() if self._items else None
 
     def stop(self) -> None:
+        """Ask the thread to end. It does so at the next packet or timeout."""
         self._stopping.set()
         with self._changed:
             self._changed.notify()
 
     def join(self, seconds: float) -> None:
+        """Wait at most this long for the thread to end."""
         self._thread.join(seconds)
 
     def _put(self, item: Shot | Break) -> None:
@@ -92,44 +116,94 @@ class Reader:
                     self._status.dropped += 1
                 if isinstance(item, Break):
                     self._items.clear()
+            self._status.received += isinstance(item, Shot)
             self._items.append(item)
         self._arrived.set()
 
-    def _read(self) -> None:
-        """This thread alone touches the container: closing it from another can crash."""
-        origin, position = None if self.is_file else self.started, 0.0
-        with closing(pictures(self._address, self._status, self._decoder_for)) as source:
-            for picture in source:
-                if self._stopping.is_set():
-                    return
-                if picture is None:
-                    continue
-                captured = time.monotonic() - picture.lag
-                clock = picture.position if self.is_file else captured
-                if origin is None:
-                    origin = clock
-                # A raw file has no timestamps, and files that were joined start theirs again.
-                if clock is None or origin is None or clock - origin < position:
-                    position += 1 / 25 if self.is_file else 0
-                    origin = clock - position if self.is_file and clock is not None else origin
-                else:
-                    position = clock - origin
+    def _pictures(self, packet: Packet) -> Iterator[Picture]:
+        try:
+            yield from packet.decode()
+        except av.error.InvalidDataError:
+            self._status.damaged += 1
+
+    def _read_file(self, connection: Connection) -> None:
+        clock, last, due = FileClock(), 0.0, time.monotonic()
+        for packet in connection.packets:
+            for picture in self._pictures(packet):
+                position = clock.position(picture.position)
+                due, last = due + min(position - last, _MAX_PAUSE), position
                 if self._is_paced:
-                    self._stopping.wait(self.started + position - captured)
-                    captured = time.monotonic()
+                    self._stopping.wait(due - time.monotonic())
+                self._put(Shot(picture, position, time.monotonic()))
+            if self._stopping.is_set():
+                return
+
+    def _read_camera(self, connection: Connection) -> bool:
+        """Returns whether to connect again at once, keeping the tracks."""
+        guard = BacklogGuard(self._address, connection, self._clock)
+        is_skipping, overwork = False, 0.0
+        last_picture = free_at = time.monotonic()
+        for packet in connection.packets:
+            now = time.monotonic()
+            lag, self._heard_at = guard.add(packet, now), now
+            if guard.needs_reopening or self._stopping.is_set():
+                return guard.needs_reopening
+            if now - last_picture > BARREN_SECONDS:
+                raise InputError("it sends no picture that is whole and on time")
+            # Skipping costs the wait for a key frame, so it is only for when decoding is the cause.
+            overwork = max(overwork - (now - free_at), 0)
+            is_skipping = min(lag, overwork) > MAX_LAG or (is_skipping and not packet.is_keyframe)
+            if is_skipping:
                 self._status.received += 1
-                self._put(Shot(picture, position, captured))
+                self._status.dropped += 1
+            else:
+                for picture in self._pictures(packet):
+                    last_picture, self._captured = now, max(self._captured, now - lag)
+                    self._put(Shot(picture, self._captured - self.started, now - lag))
+            free_at = time.monotonic()
+            overwork = min(overwork + free_at - now, 2 * MAX_LAG)
+        return False
+
+    def _read(self) -> None:
+        while not self._stopping.is_set():
+            self._heard_at = time.monotonic()
+            with connections.connect(self._address, self._decoder_for) as connection:
+                self.is_file = connection.is_file
+                if not connection.has_capture_times:  # A counter starts anew with each connection.
+                    self._clock = CameraClock()
+                if self.is_file:
+                    return self._read_file(connection)
+                if not self._read_camera(connection):
+                    return None
+        return None
+
+    def _cause(self, error: Exception | None) -> str | None:
+        """Never the error's own text where that might hold the address, password and all."""
+        for kinds, cause in _CAUSES.items():
+            if isinstance(error, kinds):
+                return cause
+        # FFmpeg often reports a wait that was cut short as bad data, or as the stream's end.
+        is_silent = time.monotonic() - self._heard_at >= min(connections.TIMEOUTS)
+        if is_silent and not self.is_file and not isinstance(error, Error):
+            return TIMED_OUT
+        if error is None:
+            return None if self.is_file else "the stream ended"
+        if isinstance(error, av.error.InvalidDataError | av.error.EOFError):
+            return "it is not a video, or is damaged or cut off"
+        return str(error.strerror) if isinstance(error, av.error.FFmpegError) else safe_cause(error)
 
     def _run(self) -> None:
         delay = BACK_OFF[0]
         while True:
-            started = time.monotonic()
+            started, is_late = time.monotonic(), False
             try:
                 self._read()
-                cause = None if self.is_file else "the stream ended"
+                cause = self._cause(None)
             except Exception as error:  # whatever one source does must not harm the rest
-                cause = _cause(error)
+                cause, is_late = self._cause(error), isinstance(error, LagError)
             self._put(Break(cause))
+            if not is_late:  # Otherwise the clock has to show that the backlog is gone.
+                self._clock = CameraClock()
             if time.monotonic() - started > _STEADY_SECONDS:
                 delay = BACK_OFF[0]
             if self.is_file or self._stopping.wait(delay):

@@ -1,28 +1,28 @@
 """Cameras in, events out."""
 
-import os
+import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from edgefas.detector import Detector
 from edgefas.errors import InputError
-from edgefas.files import StrPath
+from edgefas.evidence import Evidence
 from edgefas.frames import Frame
-from edgefas.results import Face
 from edgefas.video import decoding, nvdec
-from edgefas.video.addresses import expand
 from edgefas.video.alerts import UnfamiliarRun
-from edgefas.video.config import name_cameras
-from edgefas.video.events import CameraEvent, CameraStatus, Event, TrackEvent
+from edgefas.video.events import CameraEvent, CameraStatus, Event, TrackEvent, has_expired
+from edgefas.video.orientation import RotationCheck
 from edgefas.video.reader import Break, Reader, Shot
+from edgefas.video.sources import Sources, is_file, name_sources
 from edgefas.video.tracker import Sighting, Tracker
 
+log = logging.getLogger(__name__)
+FILE_ENDED = "the file ended"
 _TICK_SECONDS = 0.05
-_OLDEST_FRAME = 0.4
+_MAX_FRAME_AGE = 0.4
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class _Camera:
     status: CameraStatus
     reader: Reader
     tracker: Tracker
+    rotate: int
+    rotation: RotationCheck = field(default_factory=RotationCheck)
     run: UnfamiliarRun = field(default_factory=UnfamiliarRun)
     position: float = 0
     is_finished: bool = False
@@ -50,31 +52,37 @@ class Stream:
     """An iterator of events from video files and cameras. It ends when all are files, and done.
 
     The judging happens while you iterate. If you are slow, cameras drop frames and files wait.
-    With `paced`, files play no faster than they were filmed. `detector` may be replaced at any
-    time by another on the same back end.
+
+    Args:
+        sources: One source, a list of them, or a dict of them by name. Each is a file's path, a
+            camera's address or number, or a dict with its `address` and its `rotate` in degrees
+            clockwise.
+        detector: By default, the starter. It may be replaced at any time by another on the same
+            back end.
+        on_frame: Called with each frame that was judged.
+        paced: Whether files play no faster than they were filmed.
+
+    Raises:
+        InputError: A source is of the wrong kind, or is a file that is missing.
     """
 
     def __init__(
         self,
-        sources: StrPath | Sequence[StrPath] | Mapping[str, StrPath],
+        sources: Sources,
         detector: Detector | None = None,
         on_frame: Callable[[Snapshot], None] | None = None,
         *,
         paced: bool = False,
     ) -> None:
-        if not isinstance(sources, Mapping):
-            listed = [sources] if isinstance(sources, str | os.PathLike | int) else sources
-            sources = dict(zip(name_cameras([str(s) for s in listed]), listed, strict=True))
-        # A Path is a file, even if its name reads like a pipeline or holds a ${NAME}.
-        self._addresses = {
-            name: Path(source) if isinstance(source, os.PathLike) else expand(str(source))
-            for name, source in sources.items()
-        }
-        for name, address in self._addresses.items():
-            decoding.check_address(address, name)
+        self._sources = name_sources(sources)
+        if not isinstance(detector, Detector | None):
+            raise InputError(
+                f"detector is an edgefas.Detector, not {type(detector).__name__}. "
+                "Put several sources in a list."
+            )
         self.detector, self.on_frame, self._paced = detector or Detector(), on_frame, paced
-        self.only_files = all(map(decoding.is_file, self._addresses.values()))
-        self.status = {name: CameraStatus(name) for name in self._addresses}
+        self.only_files = all(is_file(source.address) for source in self._sources.values())
+        self.status = {name: CameraStatus(name) for name in self._sources}
         self.failed_files: dict[str, str] = {}
         """The cause, by name."""
         self._arrived, self._is_stopping = threading.Event(), False
@@ -85,17 +93,22 @@ class Stream:
 
     def __iter__(self) -> Iterator[Event]:
         on_gpu = self.detector.runner.stream is not None
-        decoder_for = nvdec.decoder_for if on_gpu else lambda stream: decoding.decode_on_cpu
+        decoder_for = nvdec.decoder_for if on_gpu else decoding.cpu_decoder_for
         cameras = [
             _Camera(
-                status,
-                Reader(self._addresses[name], status, decoder_for, self._arrived, self._paced),
-                Tracker(name, self.detector.policy),
+                self.status[name],
+                Reader(address, self.status[name], decoder_for, self._arrived, self._paced),
+                Tracker(name, self.detector),
+                rotate,
             )
-            for name, status in self.status.items()
+            for name, (address, rotate) in self._sources.items()
         ]
         try:
-            yield from self._run(deque(cameras))
+            named = {camera.status.name: camera for camera in cameras}
+            for event in self._run(deque(cameras)):
+                # While the consumer was busy with one event, the next may have expired.
+                if named[event.camera].reader.is_file or not has_expired(event):
+                    yield event
             for camera in cameras:
                 yield from self._changes(camera, end_all=True)
         finally:
@@ -145,45 +158,35 @@ class Stream:
             cause = cause or (None if status.judged else "it holds no frame that can be read")
             cause = cause or (f"{status.damaged} packets are damaged" if status.damaged else None)
             self.failed_files |= {status.name: cause} if cause else {}
+            cause = cause or FILE_ENDED
         if status.online or cause != status.fault:
             yield CameraEvent("offline", status.name, cause, time.time())
         status.online, status.fault = False, cause
 
     def _judge(self, batch: list[tuple[_Camera, Shot]]) -> Iterator[Event]:
         """All is worked out before anything is yielded, so a slow consumer ages no frame."""
-        events: list[Event] = []
-        to_locate, detector = [], self.detector
+        ready, detector = [], self.detector
         for camera, shot in batch:
-            camera.tracker.policy = detector.policy
-            if not camera.reader.is_file and time.monotonic() - shot.captured > _OLDEST_FRAME:
+            if not camera.reader.is_file and time.monotonic() - shot.captured > _MAX_FRAME_AGE:
                 camera.status.dropped += 1
                 continue
             try:
-                frame = shot.picture.frame()
+                ready.append((camera, shot, shot.picture.upright(camera.rotate)))
             except (InputError, ValueError):
                 camera.status.damaged += 1
-                continue
-            # Where frames go in batches, the locator costs next to nothing.
-            is_batched = detector.runner.batch > 1
-            boxes = None if is_batched else camera.tracker.boxes_to_judge(shot.position)
-            if boxes is None:
-                to_locate.append((camera, shot, frame))
-            else:
-                evidence = detector.evidence(frame, boxes) if boxes else []
-                events += self._record(
-                    camera, shot, frame, camera.tracker.follow(evidence, shot.position, frame)
-                )
-        found = detector.evidence_batch([frame for *_, frame in to_locate])
-        for (camera, shot, frame), evidence in zip(to_locate, found, strict=True):
-            events += self._record(
-                camera, shot, frame, camera.tracker.locate(evidence, shot.position, frame)
-            )
+        found: Sequence[list[Evidence] | None] = [None] * len(ready)
+        if detector.runner.batch > 1:  # In a batch, locating every frame costs next to nothing.
+            found = list(detector.evidence_batch([frame for *_, frame in ready]))
+        events: list[Event] = []
+        for (camera, shot, frame), evidence in zip(ready, found, strict=True):
+            camera.tracker.detector = detector
+            events += self._track(camera, shot, frame, evidence)
         yield from events
 
-    def _record(
-        self, camera: _Camera, shot: Shot, frame: Frame, faces: list[Face]
+    def _track(
+        self, camera: _Camera, shot: Shot, frame: Frame, found: list[Evidence] | None
     ) -> Iterator[Event]:
-        status = camera.status
+        status, faces = camera.status, camera.tracker.update(frame, shot.position, found)
         if not status.online:
             status.online = True
             yield CameraEvent("online", status.name, None, time.time())
@@ -197,3 +200,15 @@ class Stream:
         yield from self._changes(camera)
         if self.on_frame:
             self.on_frame(Snapshot(status.name, frame, shot.position, status.tracks, sightings))
+        yield from self._check_rotation(camera, frame)
+
+    def _check_rotation(self, camera: _Camera, frame: Frame) -> Iterator[Event]:
+        if any(track.valid_until for track in camera.status.tracks):
+            camera.rotation.finish()
+        if any(sighting.face.is_live for sighting in camera.tracker.sightings):
+            return
+        if turn := camera.rotation.look(camera.tracker.detector, frame, camera.position):
+            setting = (camera.rotate + turn) % 360
+            hint = f"its faces are not upright. Set `rotate: {setting}` for it in the site config"
+            log.warning("%s: %s.", camera.status.name, hint)
+            yield CameraEvent("alert", camera.status.name, hint, time.time())

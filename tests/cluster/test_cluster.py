@@ -125,8 +125,11 @@ def test_a_fault_in_the_set_up_ends_the_command(cluster):
     assert stream.returncode == 2
 
 
-def test_a_workers_fast_clock_does_not_prolong_live():
-    now, ahead = time.time(), time.time() + 3600
-    report = Report("life", ahead, [live_event(valid_until=ahead + 1)], [], {}, False, None)
-    *_, event = Relay({"door": CameraStatus("door")}).take(report, now)
-    assert event.valid_until == pytest.approx(now + 1, abs=1e-3)
+@pytest.mark.parametrize("wrong_by", [-3600, 3600])
+def test_a_workers_wrong_clock_does_not_prolong_live(wrong_by):
+    theirs = time.time() + wrong_by
+    sent = live_event(time=theirs, valid_until=theirs + 1, deadline=500.75)
+    report = Report("life", 500, [sent], [], {}, False, None)
+    now, relay = time.time(), Relay({"door": CameraStatus("door")})
+    *_, event = relay.take(report, time.monotonic())
+    assert event.valid_until == pytest.approx(now + 0.75, abs=0.1) and event.is_live_at(now)

@@ -45,7 +45,7 @@ def test_a_row_for_each_track_in_either_format(cli, archive, tmp_path, clip, det
             face.confidence,
             face.box[0],
         )
-    went_live = next(e.position for e in edgefas.Stream(clip, detector) if e.is_live_at(0))
+    went_live = next(e.position for e in edgefas.Stream(clip, detector) if e.is_live_at(e.time))
     assert (video["verdict"], video["end"]) == ("live", pytest.approx(59 / 30))
     assert video["live_frames"] == 60 - round(30 * went_live)
 

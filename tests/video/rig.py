@@ -13,6 +13,9 @@ import cv2
 import numpy as np
 import pytest
 
+import edgefas
+from edgefas.video.events import TrackEvent
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -36,11 +39,11 @@ class Server:
         "mosquitto": "listener {port} 127.0.0.1\nallow_anonymous true\nlog_dest none\n",
     }
 
-    def __init__(self, name, folder):
+    def __init__(self, name, folder, settings=""):
         if not shutil.which(name):
             pytest.skip(f"{name} is not on PATH")
         self.port, config = free_port(), folder / f"{name}.yml"
-        config.write_text(self.CONFIGS[name].format(port=self.port))
+        config.write_text(self.CONFIGS[name].format(port=self.port) + settings)
         self._command = [name, config] if name == "mediamtx" else [name, "-c", config]
         self._folder = folder
         self.start()
@@ -68,11 +71,22 @@ def swaying(portrait, count, size=(320, 320)):
         yield cv2.resize(image, size)
 
 
-def write_video(path, frames, rate=30, **options):
+def frames_of(path, count=None):
+    with av.open(str(path)) as container:
+        frames = itertools.islice(container.decode(video=0), count)
+        return [frame.to_ndarray(format="bgr24") for frame in frames]
+
+
+def tracks_of(source, detector):
+    return [event for event in edgefas.Stream(source, detector) if isinstance(event, TrackEvent)]
+
+
+def write_video(path, frames, rate=30, codec="libx264", **options):
+    """The quality is high, unless `b` gives a bit rate."""
+    usual = {"preset": "ultrafast", "g": "10"} | ({} if "b" in options else {"crf": "16"})
+    usual |= {"x265-params": "log-level=none:pools=none"} if codec == "libx265" else {}
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(
-            "libx264", rate, {"preset": "ultrafast", "crf": "16", "g": "10"} | options
-        )
+        stream = container.add_stream(codec, rate, usual | options)
         stream.thread_count = 1  # so a frame is one slice, and damage stays inside it
         for index, image in enumerate(frames):
             if not index:
@@ -83,10 +97,13 @@ def write_video(path, frames, rate=30, **options):
 
 
 class Camera:
-    """Publishes a file's packets over and over, in real time, with faults on request."""
+    """Publishes a file's packets over and over, in real time, with faults on request.
 
-    def __init__(self, url, path):
-        self.url, self.path = url, path
+    `stamp` turns the true time of a frame into its timestamp, both in seconds.
+    """
+
+    def __init__(self, url, path, stamp=lambda seconds: seconds):
+        self.url, self.path, self.stamp = url, path, stamp
         self.is_stalled = self.is_damaging = False
         self.start()
 
@@ -118,7 +135,9 @@ class Camera:
                     data = data[:5] + rng.bytes(len(data) - 5)
                 packet = av.Packet(data)
                 packet.stream, packet.is_keyframe = stream, is_keyframe
-                packet.time_base, packet.pts, packet.dts = 1 / Fraction(rate), index, index
+                # RTP carries only the pts. The muxer wants a dts that rises, and stays below it.
+                packet.time_base, packet.dts = Fraction(1, 90_000), index
+                packet.pts = round(90_000 * (1000 + self.stamp(float(index / rate))))
                 target.mux(packet)
 
 

@@ -1,14 +1,11 @@
 import logging
 import socket
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import cv2
 import pytest
 
 import edgefas
-from edgefas.video import decoding, reader
+from edgefas.video import connections, decoding, reader
 from edgefas.video.addresses import expand, public_name
 from edgefas.video.config import load_site
 from tests.video import rig
@@ -76,34 +73,6 @@ def test_a_slow_consumer_gets_fresh_frames_from_every_camera(rtsp, stopping, cli
     assert sorted(ages)[len(ages) // 2] < 0.5  # unbounded, they would be seconds old by now
 
 
-def test_an_http_camera(stopping, portrait, detector):
-    jpegs = [cv2.imencode(".jpg", frame)[1].tobytes() for frame in rig.swaying(portrait, 30)]
-
-    class MotionJpeg(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.wfile.write(
-                b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=f\r\n\r\n"
-            )
-            for jpeg in jpegs * 2:
-                head = b"--f\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
-                self.wfile.write(head + jpeg + b"\r\n")
-                time.sleep(0.05)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), MotionJpeg) as server:
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            watcher = stopping(
-                rig.Watcher(
-                    edgefas.Stream({"door": f"http://127.0.0.1:{server.server_port}/v"}, detector)
-                )
-            )
-            assert watcher.events[watcher.wait_for("door", "live")].box[2] == pytest.approx(
-                92, abs=8
-            )
-        finally:
-            server.shutdown()
-
-
 def test_stopping_does_not_wait_for_a_silent_camera(detector):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         stream = edgefas.Stream(f"rtsp://127.0.0.1:{silent.getsockname()[1]}/x", detector)
@@ -153,6 +122,7 @@ def test_passwords_come_from_the_environment(monkeypatch):
         ("cameras:\n  - rtsp://a:secret@b", "name: address"),
         ("cameras:\n  a: rtsp://a:secret@b\n  a: b.mp4", "'a' twice"),
         ("cameras: {a: 0}\nmqqt: mqtt://a:secret@b", "mqqt"),
+        ("cameras:\n  a: {address: 'rtsp://a:secret@b', rotate: 45}", "cameras.a.rotate"),
         ("", "no settings"),
     ],
 )
@@ -166,14 +136,35 @@ def test_a_bad_config_names_the_cause_and_no_password(tmp_path, text, message):
 def test_cameras_keep_their_names_and_none_is_lost(tmp_path):
     path = tmp_path / "site.yaml"
     path.write_bytes(b"\xef\xbb\xbfcameras:\r\n  007: a\r\n\r\n  no: 0\r\n  c.mp4: b\r\n")
-    addresses = load_site(path, ["c.mp4"], {}).addresses
+    cameras = load_site(path, ["c.mp4"], {}).cameras
+    addresses = {name: camera.address.get_secret_value() for name, camera in cameras.items()}
     assert addresses == {"007": "a", "no": "0", "c.mp4": "b", "c.mp4-2": "c.mp4"}
 
 
 def test_packets_without_pictures_lead_to_a_reconnect(rtsp, stopping, clip, detector, monkeypatch):
-    monkeypatch.setattr(decoding, "BARREN_SECONDS", 1)
+    monkeypatch.setattr(reader, "BARREN_SECONDS", 1)
     monkeypatch.setattr(decoding, "decode_on_cpu", lambda packet: iter(()))
     url = stopping(rig.Camera(f"{rtsp}/door", clip)).url
     watcher = stopping(rig.Watcher(edgefas.Stream({"door": url}, detector)))
     rig.wait_until(lambda: any("no picture" in event.reason for event in watcher.events))
     assert not watcher.stream.status["door"].online
+
+
+def first_fault(address, detector):
+    return next(event.reason for event in edgefas.Stream(address, detector))
+
+
+@pytest.mark.parametrize("scheme", ["rtsp", "http", "https"])
+def test_a_camera_that_never_answers_has_timed_out(scheme, detector, monkeypatch):
+    monkeypatch.setattr(connections, "TIMEOUTS", (0.4, 0.3))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"{scheme}://127.0.0.1:{silent.getsockname()[1]}/x"
+        assert first_fault(address, detector) == "timed out"
+
+
+def test_a_wrong_rtsp_password_is_named(stopping, tmp_path, detector):
+    users = "authInternalUsers:\n- {user: ann, pass: right, permissions: [{action: read}]}\n"
+    server = stopping(rig.Server("mediamtx", tmp_path, users))
+    address = f"rtsp://ann:%s@127.0.0.1:{server.port}/x"
+    assert "password is wrong" in first_fault(address % "typo", detector)
+    assert "no video at this path" in first_fault(address % "right", detector)

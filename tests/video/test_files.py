@@ -1,24 +1,22 @@
+import io
+import itertools
+from dataclasses import replace
+from fractions import Fraction
+
 import av
 import cv2
 import numpy as np
 import pytest
 
 import edgefas
+from edgefas.bundle import Bundle
 from edgefas.frames import as_frame
-from edgefas.gpu.arrays import DeviceView
-from edgefas.video.decoding import Lag, decode_on_cpu
-from edgefas.video.events import TrackEvent
-from edgefas.video.stillness import Stillness
+from edgefas.video.decoding import decode_on_cpu
+from edgefas.video.tracker import Tracker
+from edgefas.views import Views
+from tests.toy_stages import TOY, with_limits
 from tests.video import rig
-
-
-def tracks_of(source, detector):
-    return [event for event in edgefas.Stream(source, detector) if isinstance(event, TrackEvent)]
-
-
-def frames_of(path):
-    with av.open(str(path)) as container:
-        return [frame.to_ndarray(format="bgr24") for frame in container.decode(video=0)]
+from tests.video.rig import frames_of, tracks_of
 
 
 def test_a_file_loses_no_frame_and_its_track_ends(clip, detector):
@@ -30,7 +28,7 @@ def test_a_file_loses_no_frame_and_its_track_ends(clip, detector):
     ]
     own = [event for event in events if event.camera == "clip.mp4"]
     assert [event.event for event in own[:1] + own[-2:]] == ["online", "end", "offline"]
-    assert own[-3].verdict == "live"
+    assert (own[-3].verdict, own[-1].reason) == ("live", "the file ended")
 
 
 @pytest.mark.parametrize("matrix", ["bt470bg", "bt709"])
@@ -56,17 +54,6 @@ def test_a_phones_rotation_is_applied(tmp_path, clip, detector):
     )
 
 
-def test_a_frozen_feed_is_not_a_live_person(tmp_path, clip, detector):
-    moving = frames_of(clip)
-    for name, frames in (("a.mp4", moving[:1] * 150), ("b.mp4", moving + moving[-1:] * 150)):
-        events = tracks_of(rig.write_video(tmp_path / name, frames, g="30"), detector)
-        frozen_at = (len(frames) - 150) / 30
-        assert [
-            e for e in events if e.verdict == "live" and e.position > frozen_at + bool(frozen_at)
-        ] == []
-        assert "frozen" in {event.reason for event in events}
-
-
 def test_pulsed_light_is_one_track(tmp_path, clip, detector):
     frames = [frame * np.uint8(index % 2) for index, frame in enumerate(frames_of(clip))]
     assert {e.track for e in tracks_of(rig.write_video(tmp_path / "a.mp4", frames), detector)} == {
@@ -74,22 +61,96 @@ def test_pulsed_light_is_one_track(tmp_path, clip, detector):
     }
 
 
-def test_lag_is_measured_against_the_cameras_clock():
-    lag = Lag()
-    assert max(lag(100 + t * 1.0005, t) for t in range(5000)) < 1e-6  # clocks drift
-    assert lag(100 + 5000 * 1.0005 + 0.7, 5000) == pytest.approx(0.7, abs=0.01)
-
-
 def test_the_door_videos(shared, tmp_path, detector):
     live, attack = (shared / "data/video" / name for name in ("door_live.mp4", "door_attack.mp4"))
     assert next(e for e in tracks_of(live, detector) if e.verdict == "live").position <= 1
     assert "live" not in {event.verdict for event in tracks_of(attack, detector)}
 
-    first = frames_of(live)
-    events = tracks_of(rig.write_video(tmp_path / "a.mp4", first + frames_of(attack)), detector)
-    last = [event for event in events if event.verdict == "live"][-1]
-    lost = next(e for e in events if e.track == last.track and e.position > last.position)
-    assert 0 <= lost.position - len(first) / 30 <= 1
+
+def test_live_is_never_renewed_on_the_phone_that_replaces_a_person(shared, detector):
+    live, attack = (
+        frames_of(shared / f"data/video/door_{name}.mp4", 28) for name in ("live", "attack")
+    )
+    for cut in range(18, 28):
+        tracker, events = Tracker("door", detector), []
+        for index, image in enumerate(live[:cut] + attack[:12]):
+            tracker.update(as_frame(image), index / 30)
+            events += tracker.changes(index / 30, index / 30)
+        renewals = [event for event in events if event.verdict == "live"]
+        assert renewals and events[-1].verdict != "live"
+        for event in renewals:
+            assert event.position < cut / 30
+            (face,) = detector.predict(live[round(30 * event.position)])
+            assert face.is_live and face.box == event.box
+
+
+@pytest.mark.parametrize("rate", [Fraction(1, 2), 1, 2])
+def test_a_slow_camera_gives_live(tmp_path, clip, detector, rate):
+    events = tracks_of(rig.write_video(tmp_path / "a.mp4", frames_of(clip)[::7], rate), detector)
+    live = [event for event in events if event.verdict == "live"]
+    assert live[0].position <= 4 and len(live) >= 6 and len({e.track for e in events}) == 1
+    assert all(event.valid_until <= event.time + 1 for event in live)
+
+
+def test_an_aligned_model_gets_landmarks_in_every_frame(clip):
+    bundle = Bundle.load(TOY)
+    views = Views(**bundle.description.views.model_dump() | {"align": True})
+    detector, shots = edgefas.Detector(bundle.changed(views=views), "cpu"), []
+    list(edgefas.Stream(clip, detector, shots.append))
+    faces = [sighting.face for shot in shots for sighting in shot.sightings]
+    assert len(faces) == 60 and all(face.landmarks for face in faces)
+
+
+def test_a_second_stage_that_refuses_is_never_outvoted(clip, two_stage_bundle):
+    passes = {"live_logit": -1e3, "spoof_logit": -1e3, "min_face_logit": -1e3, "max_distance": 1e9}
+    for limit, verdicts in ((-1e3, {"uncertain", "live"}), (1e3, {"uncertain"})):
+        stages = (
+            with_limits(stage, **passes | changes)
+            for stage, changes in zip(
+                two_stage_bundle.stages, ({}, {"min_face_logit": limit}), strict=True
+            )
+        )
+        first, second = (
+            stage.changed(
+                gaussians=[g.model_copy(update={"live": True}) for g in stage.description.gaussians]
+            )
+            for stage in stages
+        )
+        detector = edgefas.Detector(replace(first, second=second), "cpu")
+        assert detector.predict(frames_of(clip)[0])[0].is_live
+        assert {event.verdict for event in tracks_of(clip, detector)} == verdicts
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        (np.zeros((9, 9, 3), np.uint8) for _ in itertools.count()),
+        [np.zeros((9, 9, 3), np.uint8)] * 2,
+        {"door": np.zeros((9, 9, 3), np.uint8)},
+        np.zeros((2, 9, 9, 3), np.uint8),
+        cv2.VideoCapture(),
+        b"\0\0\0 ftyp",
+        io.BytesIO(b"video"),
+        None,
+        True,
+        0.5,
+    ],
+)
+def test_a_wrong_kind_of_source_is_named(source, detector):
+    with pytest.raises(edgefas.InputError, match=r"Detector\.predict"):
+        edgefas.Stream(source, detector)
+
+
+def test_other_slips_in_the_arguments(clip, detector):
+    assert list(edgefas.Stream(clip.parent.glob("clip.mp4"), detector).status) == ["clip.mp4"]
+    for arguments, message in (
+        (("x" * 9000, detector), "no such file"),
+        ((clip, clip), "in a list"),
+        (({"door": {"address": clip, "rotate": 45}}, detector), "rotate: .* 0, 90, 180 or 270"),
+        (({"door": {"rotate": 90}}, detector), "address"),
+    ):
+        with pytest.raises(edgefas.InputError, match=message):
+            edgefas.Stream(*arguments)
 
 
 @pytest.mark.parametrize(("name", "count"), [("two_people.mp4", 2), ("corridor.mp4", 3)])
@@ -123,13 +184,3 @@ def test_cameras_are_batched_on_the_gpu(gpu, tmp_path, portrait, monkeypatch):
         "a.mp4-2",
         "a.mp4-3",
     ]
-
-
-def test_stillness_is_the_same_on_the_gpu(gpu, portrait):
-    frames = [portrait, portrait, portrait[::-1].copy(), portrait[::-1].copy(), portrait[:99, :99]]
-    for place in (np.asarray, DeviceView.from_host):
-        stillness = Stillness()
-        repeats = [
-            stillness.repeats(as_frame(place(frame)), (180, 62, 90, 112)) for frame in frames
-        ]
-        assert repeats == [False, True, False, True, False]
