@@ -74,7 +74,9 @@ def commands(page):
 
 # These need a camera, a GPU, a cluster, or data or weights that are not ours, so only their
 # options are checked here. Other tests run the same commands on stand-ins.
-ELSEWHERE = re.compile(r"rtsp://|nvargus|--engines|--ray|=[A-Z]{3}|yunet|--recipe|TERMS|teacher")
+ELSEWHERE = re.compile(
+    r"rtsp://|nvargus|--engines|--gpu|--ray|=[A-Z]{3}|yunet|--recipe|TERMS|teacher"
+)
 SHORT = toy({"precision": "fp32"})
 
 
