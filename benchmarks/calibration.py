@@ -9,9 +9,11 @@ import typer
 
 from edgefas import ModelError
 from edgefas.bundle import Bundle
-from edgefas.calibration.fitting import Goals, fit_site
+from edgefas.calibration.fitting import fit_site
+from edgefas.calibration.goals import Goals
 from edgefas.calibration.measurements import Measurements
-from edgefas.calibration.site import measure, outcomes
+from edgefas.calibration.site import outcomes
+from edgefas.calibration.stages import measure
 from edgefas.calibration.tracks import number_tracks
 from edgefas.data.samples import LIVE, Sample
 from edgefas.data.sources import load_samples

@@ -24,7 +24,7 @@ def calibrate(
     model: options.Model = None,
     reject_rate: Annotated[
         float | None,
-        Option(help="The share of live faces that may be unfamiliar. By default 0.05."),
+        Option(help="The share of live faces that may be unfamiliar. By default, 0.05 or fewer."),
     ] = None,
     quantile: Annotated[
         float | None, Option(help="Or: the share of unlabelled footage to call unfamiliar.")
@@ -40,14 +40,20 @@ def calibrate(
         list[str] | None,
         Option(metavar="LABEL", help="Give this label a Gaussian. Can be repeated."),
     ] = None,
+    confirm_live: Annotated[
+        bool, Option("--confirm-live", help="Take footage as live though it scores as an attack.")
+    ] = False,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace the output's bundle, and do not build on it.")
+    ] = False,
     report: options.Report = None,
     frames_per_video: options.FramesPerVideo = CALIBRATION_FRAMES,
     locator: options.LocatorName = None,
     json: options.Json = False,
 ) -> None:
-    """Fit a copy of a model to a camera.
+    """Fit a model to a camera. If the output exists, build on it.
 
-    Example: edgefas calibrate footage/ -o door.edgefas --reject-rate 0.05
+    Example: edgefas calibrate footage/ -o door.edgefas
     """
     from edgefas.calibration import site
 
@@ -63,6 +69,8 @@ def calibrate(
         model=model,
         locator=locator,
         frames_per_video=frames_per_video,
+        overwrite=overwrite,
+        confirm_live=confirm_live,
         reject_rate=reject_rate,
         quantile=quantile,
         min_confidence=min_confidence,

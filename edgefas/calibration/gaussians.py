@@ -52,15 +52,22 @@ def _with(gaussians: Gaussians, index: int, mean: NDArray[Any], factor: NDArray[
 def adapt_gaussian(
     gaussians: Gaussians, index: int, features: NDArray[np.floating], tracks: int
 ) -> Gaussians:
-    """Mix the site's faces in. The more tracks they come from, the more they count."""
+    """Mix the site's faces in. The more tracks they come from, the more they count.
+
+    No direction becomes narrower than the narrowest one was. A few faces span few directions, so
+    adapting again and again would otherwise leave no spread in the rest.
+    """
     worth = min(len(features), _FACES_PER_TRACK * tracks)
     share = worth / (worth + _PRIOR_FACES)
     old, site = gaussians.means[index], features.mean(0, dtype=np.float64)
+    before = _covariances(gaussians)[index]
     covariance = (
-        (1 - share) * _covariances(gaussians)[index]
+        (1 - share) * before
         + share * (features - site).T @ (features - site) / len(features)
         + share * (1 - share) * np.outer(site - old, site - old)
     )
+    spreads, axes = np.linalg.eigh(covariance)
+    covariance = axes * spreads.clip(np.linalg.eigvalsh(before)[0]) @ axes.T
     return _with(gaussians, index, old + share * (site - old), whitening_factor(covariance))
 
 

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from edgefas.boxes import faces_from_boxes
 from edgefas.bundle import Bundle
 from edgefas.calibration.measurements import Measurements
-from edgefas.evidence import Evidence, Readings, weigh
+from edgefas.evidence import VARIANCE, Evidence, Readings, logit_columns, weigh
 from edgefas.views import Quality
 
-_MOST = 250
+_MAX_ATTACKS = 250
 _FLAWLESS = Quality(
     brightness=128, glare=0, sharpness=9, noise=0, colour=99, visible=1, surroundings=0
 )
@@ -19,25 +19,28 @@ def remember(measured: Measurements, bundle: Bundle, views: int) -> NDArray[np.f
     """The attacks that look most alive, since those are the ones that a change could let in."""
     rows, evidence = measured.case(bundle, views)
     rows = rows[np.argsort([-item.logit for item in evidence], kind="stable")]
-    attacks = measured[rows[~measured.live[rows]][:_MOST]]
-    numbers = np.concatenate([attacks.features, attacks.heads[..., :1]], 2)[:, :views]
+    attacks = measured[rows[~measured.live[rows]][:_MAX_ATTACKS]]
+    logits = attacks.heads[..., logit_columns(bundle.description.head_width)]
+    numbers = np.concatenate([attacks.features, logits], 2)[:, :views]
     return numbers.astype(np.float32)
 
 
 def known_evidence(bundle: Bundle, views: int) -> list[Evidence]:
+    """Return one stage's evidence on the attacks that it remembers for so many views."""
     attacks, described = bundle.known_attacks[views - 1], bundle.description
+    features, logits = np.split(attacks, [described.features], 2)
     quality = _FLAWLESS._replace(surroundings=described.views.min_surroundings * 2 * (views - 1))
     readings = Readings(
         faces_from_boxes([(0, 0, 999, 999)]).repeat(len(attacks), 0),
         np.array([quality], np.float32).repeat(len(attacks), 0),
-        attacks[..., [-1, -1]],
-        np.stack([bundle.gaussians[v].distances(attacks[:, v, :-1]) for v in range(views)], 1),
+        np.insert(logits, VARIANCE, 1, 2),
+        np.stack([bundle.gaussians[v].distances(features[:, v]) for v in range(views)], 1),
     )
     return weigh(readings, described.views, described.corrections[described.precision])
 
 
 def passing_logits(bundle: Bundle, views: int) -> list[float]:
-    """Of the known attacks that the bundle calls live, highest first."""
+    """Return the logits of the known attacks that this stage calls live, highest first."""
     policy = bundle.policy()
     return sorted(
         (e.logit for e in known_evidence(bundle, views) if policy.judge(e).is_live), reverse=True

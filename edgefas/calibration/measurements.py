@@ -13,12 +13,19 @@ from edgefas.data.faces import Cut
 from edgefas.data.samples import LIVE
 from edgefas.errors import InputError
 from edgefas.evidence import Correction, Evidence, Readings, weigh
-from edgefas.policy import capture_fault
+from edgefas.policy import Policy, capture_fault
+from edgefas.results import Face
+
+
+def judge_as_detector(policy: Policy, evidence: Iterable[Evidence]) -> list[Face]:
+    """Judge each face, using the second stage's evidence only where the first is in doubt."""
+    pairs = ((item, item._replace(second=None)) for item in evidence)
+    return [policy.judge(both if policy.needs_second_stage(one) else one) for both, one in pairs]
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """A row for each face. No pixels are kept."""
+    """One stage's outputs, with a row for each face. No pixels are kept."""
 
     samples: NDArray[np.object_]
     views: NDArray[np.intp]
@@ -30,9 +37,16 @@ class Measurements:
     """Each face's place in `store`."""
     store: NDArray[np.float16]
     """(all faces, V, D). The features are most of the memory, so all selections share them."""
+    second: "Measurements | None" = None
+    """The second stage's outputs on the same faces, all of them."""
 
     @classmethod
     def of(cls, cuts: Iterable[Cut], session: Session) -> "Measurements":
+        """Run one stage's network on each face.
+
+        Raises:
+            InputError: There is no face.
+        """
         samples, views, columns = [], [], [bytearray() for _ in range(4)]
         parts: tuple[NDArray[Any], ...]
         for cut in cuts:
@@ -57,8 +71,13 @@ class Measurements:
         return len(self.views)
 
     def __getitem__(self, chosen: Any) -> "Measurements":
-        names = (column.name for column in fields(self) if column.name != "store")
-        return replace(self, **{name: getattr(self, name)[chosen] for name in names})
+        columns = ((c.name, getattr(self, c.name)) for c in fields(self) if c.name != "store")
+        return replace(self, **{name: rows[chosen] for name, rows in columns if rows is not None})
+
+    @property
+    def stages(self) -> tuple["Measurements", ...]:
+        """These measurements, and then the second stage's if there are any."""
+        return (self,) if self.second is None else (self, self.second)
 
     @property
     def features(self) -> NDArray[np.float16]:
@@ -87,14 +106,28 @@ class Measurements:
     def evidence(
         self, bundle: Bundle, correction: Correction | None = None, as_crops: bool = False
     ) -> list[Evidence]:
-        """By default with the correction for the bundle's stored precision."""
+        """Return each face's evidence, as if every stage that was measured had been asked.
+
+        Args:
+            bundle: The model whose networks were measured, with any Gaussians and thresholds.
+            correction: For the first stage. By default, that of its stored precision.
+            as_crops: Judge each face without its surroundings.
+        """
         described = bundle.description
         quality = self.quality.copy()
         quality[as_crops | (self.views == 1), -1] = 0  # no surroundings
         readings = Readings(self.faces, quality, self.heads, self.distances(bundle))
-        return weigh(
+        evidence = weigh(
             readings, described.views, correction or described.corrections[described.precision]
         )
+        if self.second is None or bundle.second is None:
+            return evidence
+        answers = self.second.evidence(bundle.second, as_crops=as_crops)
+        return [item._replace(second=a) for item, a in zip(evidence, answers, strict=True)]
+
+    def judge(self, bundle: Bundle, correction: Correction | None = None) -> list[Face]:
+        """Return what a Detector says of each face: the second stage is asked only in doubt."""
+        return judge_as_detector(bundle.policy(), self.evidence(bundle, correction))
 
     def case(self, bundle: Bundle, views: int) -> tuple[NDArray[np.intp], list[Evidence]]:
         """The rows that thresholds for so many views would decide, and their evidence.

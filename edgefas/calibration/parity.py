@@ -10,28 +10,48 @@ from numpy.typing import NDArray
 
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle
-from edgefas.calibration.measurements import Measurements
+from edgefas.calibration.bounds import binomial_quantile
+from edgefas.calibration.measurements import Measurements, judge_as_detector
 from edgefas.data.faces import Cut
 from edgefas.errors import InputError, ModelError
-from edgefas.evidence import Correction
+from edgefas.evidence import CONTEXT_LOGIT, LOGIT, NOT_MASK_LOGIT, Correction
+from edgefas.graphs.derive import parse
+from edgefas.graphs.transformer import is_transformer
 from edgefas.networks import Form, Network
 from edgefas.policy import capture_fault
 from edgefas.probes import probe_error, probe_outputs, probe_views
+from edgefas.progress import track
 
-FORMS: dict[str, tuple[Form, ...]] = {
-    "int8": ("int8", "int8-tensorrt", "fp16", "fp32"),
-    "fp32": ("fp16", "fp32"),
-}
-"""By stored precision. `int8-arm` gives the very numbers of `int8`."""
 MOST_FACES = 800
 """Their views are held in memory while the forms are compared."""
-_MOST_SHARE = 0.02
-_MOST_PROBABILITY = 0.03
-_MOST_DISTANCE = 0.15
+_MAX_CHANGED = 0.02
+_MAX_TURNED_LIVE = 0.01
+_MAX_ATTACKS_TURNED_LIVE = 0.0025
+_MAX_PROBABILITY_ERROR = 0.03
+_MAX_DISTANCE_ERROR = 0.15
+_MAX_LOGIT_ERROR = 0.1
+_SURE_LOGIT = 5
+"""A logit's error is relative to its size, or to this if it is smaller."""
+
+
+def forms_of(stage: Bundle) -> tuple[Form, ...]:
+    """Return the forms that a stage's network has. `int8-arm` gives the very numbers of `int8`."""
+    if stage.description.precision == "fp32":
+        return "fp16", "fp32"
+    if is_transformer(parse(stage.network, "The network").graph):
+        return "int8", "fp16", "fp32"
+    return "int8", "int8-tensorrt", "fp16", "fp32"
+
+
+def _rare_share(rate: float, faces: int) -> float:
+    """The share that a form with this true rate exceeds once in 40 times, or else one face."""
+    return max(binomial_quantile(faces, rate, 0.975), 1) / faces
 
 
 @dataclass(frozen=True)
 class Parity:
+    """How one form of one stage differs from its float network."""
+
     form: Form
     faces: int
     same_verdict: float
@@ -41,26 +61,73 @@ class Parity:
     """The median, relative."""
     rejected_change: float
     """In the share of faces that are uncertain."""
+    logit_error: float = 0
+    """The mean, relative, of whichever of the head's logits is furthest off."""
+    turned_live: int = 0
+    """How many faces are live in this form alone."""
+    attacks: int = 0
+    """How many of the faces are labelled as attacks, or are spoofs to the float network."""
+    attacks_turned_live: int = 0
+    stage: int = 0
 
     def faults(self) -> list[str]:
+        """Describe each limit that this form is past."""
         # On few faces, chance alone carries some across a threshold. One lies right on it, since
         # training sets it at a face's own score.
-        share = max(_MOST_SHARE + 2 * math.sqrt(_MOST_SHARE / self.faces), 1.001 / self.faces)
+        changed = max(_MAX_CHANGED + 2 * math.sqrt(_MAX_CHANGED / self.faces), 1.001 / self.faces)
+        attacks = max(self.attacks, 1)
         checks = (
-            (1 - self.same_verdict, share, "of its verdicts differ"),
-            (abs(self.rejected_change), share, "more or fewer faces are rejected"),
-            (self.probability_error, _MOST_PROBABILITY, "is the mean error of its probability"),
-            (self.distance_error, _MOST_DISTANCE, "is the median error of its distance"),
+            (1 - self.same_verdict, changed, "of its verdicts differ"),
+            (abs(self.rejected_change), changed, "more or fewer faces are rejected"),
+            (
+                self.turned_live / self.faces,
+                _rare_share(_MAX_TURNED_LIVE, self.faces),
+                "of the faces become live",
+            ),
+            (
+                self.attacks_turned_live / attacks,
+                _rare_share(_MAX_ATTACKS_TURNED_LIVE, attacks),
+                "of the attacks become live",
+            ),
+            (
+                self.probability_error,
+                _MAX_PROBABILITY_ERROR,
+                "is the mean error of its probability",
+            ),
+            (self.logit_error, _MAX_LOGIT_ERROR, "is the mean error of one of its logits"),
+            (self.distance_error, _MAX_DISTANCE_ERROR, "is the median error of its distance"),
         )
         return [
-            f"{value:.1%} {what} (at most {most:.1%})"
-            for value, most, what in checks
-            if not value <= most
+            f"{value:.1%} {what} (at most {limit:.1%})"
+            for value, limit, what in checks
+            if not value <= limit
         ]
 
 
+def _live_logits(measured: Measurements) -> NDArray[np.float32]:
+    """(N, V): each view's live logit, from the column that serves that view."""
+    _, views, width = measured.heads.shape
+    columns = [LOGIT, CONTEXT_LOGIT if width > CONTEXT_LOGIT else LOGIT][:views]
+    return measured.heads[:, range(views), columns]
+
+
+def _logits(measured: Measurements, correction: Correction) -> NDArray[np.float64]:
+    """(N, logits): all that a verdict can rest on."""
+    live = _live_logits(measured) + np.array(correction.logit_shift)
+    return np.hstack([live, measured.heads[:, 0, NOT_MASK_LOGIT:]])
+
+
 class Comparison:
-    """Corrections are fitted on every other face, and the gate judges the rest."""
+    """One stage's forms beside its float network.
+
+    Corrections are fitted on every other face, and the gate judges the rest.
+
+    Args:
+        reference: The float network.
+        draft: The stage, with the network that it will store and its Gaussians.
+        cuts: The faces, cut to this stage's views.
+        base: The correction that the reference needs, if it is not the trained network itself.
+    """
 
     def __init__(
         self, reference: bytes, draft: Bundle, cuts: Sequence[Cut], base: Correction | None = None
@@ -70,16 +137,22 @@ class Comparison:
 
         def run(graph: bytes, form: Form) -> tuple[Measurements, NDArray[np.float32]]:
             session = Session(Network(graph), form)
-            return Measurements.of(cuts, session), probe_outputs(*session(probes))
+            measured = Measurements.of(track(cuts, f"Comparing {form}"), session)
+            return measured, probe_outputs(*session(probes))
 
         self._draft, self._base = draft, base or Correction.none(described.views.count)
         self._float, self._probes = run(reference, "fp32")
-        self._forms = {form: run(draft.network, form) for form in FORMS[described.precision]}
+        self._forms = {form: run(draft.network, form) for form in forms_of(draft)}
+
+    @property
+    def stored(self) -> Measurements:
+        """All the faces, as the stage measures them in its stored precision."""
+        return self._forms[self._draft.description.precision][0]
 
     def _correction(self, form: Form) -> Correction:
         measured, outputs = self._forms[form]
         ours, theirs = measured[::2], self._float[::2]
-        shifts = theirs.heads[..., 0] - ours.heads[..., 0]
+        shifts = _live_logits(theirs) - _live_logits(ours)
         ratios = theirs.distances(self._draft).min(2) / ours.distances(self._draft).min(2).clip(
             1e-9
         )
@@ -101,8 +174,24 @@ class Comparison:
         corrections = {form: self._correction(form) for form in self._forms}
         return replace(self._draft.changed(corrections=corrections), probe_outputs=self._probes)
 
-    def gate(self, bundle: Bundle) -> list[Parity]:
-        """Raises if any form has drifted."""
+    def gate(
+        self, bundle: Bundle, second: Measurements | None = None, stage: int = 0
+    ) -> list[Parity]:
+        """Compare each form's verdicts and scores with the float network's.
+
+        Args:
+            bundle: This stage, with its corrections and its final thresholds.
+            second: If `bundle` has a second stage, its measurements of the same faces. The verdicts
+                are then those of both stages together, since the first one's thresholds only route.
+            stage: This stage's number, for the report.
+
+        Returns:
+            A row for each form.
+
+        Raises:
+            ModelError: A form is past a limit.
+            InputError: Most of the faces fail the quality gates.
+        """
         policy = bundle.policy()
         # A face that a quality gate stops is uncertain in every form, and so shows nothing.
         judged = [
@@ -115,15 +204,24 @@ class Comparison:
                 "forms cannot be compared. Give better pictures."
             )
 
-        def columns(measured: Measurements, correction: Correction) -> list[NDArray[Any]]:
-            faces = map(policy.judge, measured[1::2][judged].evidence(bundle, correction))
-            rows = ((f.verdict.value, f.live_probability, -f.confidence) for f in faces)
-            return [np.array(column) for column in zip(*rows, strict=True)]
+        def scores(measured: Measurements, correction: Correction) -> list[NDArray[Any]]:
+            measured = replace(measured, second=second)[1::2][judged]
+            evidence = measured.evidence(bundle, correction)
+            own = [policy.judge(item._replace(second=None)) for item in evidence]
+            return [
+                np.array([face.verdict.value for face in judge_as_detector(policy, evidence)]),
+                np.array([face.live_probability for face in own]),
+                np.array([item.distance for item in evidence]),
+                _logits(measured, correction),
+            ]
 
-        verdicts, probabilities, distances = columns(self._float, self._base)
+        verdicts, probabilities, distances, logits = scores(self._float, self._base)
+        attacks = ~self._float[1::2][judged].live | (verdicts == "spoof")
         results = []
         for form, (measured, _) in self._forms.items():
-            ours = columns(measured, bundle.description.corrections[form])
+            ours = scores(measured, bundle.description.corrections[form])
+            turned_live = (ours[0] == "live") & (verdicts != "live")
+            logit_errors = np.abs(ours[3] - logits) / np.abs(logits).clip(_SURE_LOGIT)
             parity = Parity(
                 form,
                 len(verdicts),
@@ -131,10 +229,16 @@ class Comparison:
                 float(np.mean(np.abs(ours[1] - probabilities))),
                 float(np.median(np.abs(ours[2] - distances) / distances.clip(1e-9))),
                 float(np.mean(ours[0] == "uncertain") - np.mean(verdicts == "uncertain")),
+                float(logit_errors.mean(0).max()),
+                int(turned_live.sum()),
+                int(attacks.sum()),
+                int(turned_live[attacks].sum()),
+                stage,
             )
             if faults := parity.faults():
+                name = f"{form} form of the second stage" if stage else f"{form} form"
                 raise ModelError(
-                    f"Refused: the {form} form has drifted from FP32: {'; '.join(faults)}. "
+                    f"Refused: the {name} has drifted from FP32: {'; '.join(faults)}. "
                     "Calibrate it on more varied pictures, or keep the precision at fp32."
                 )
             results.append(parity)

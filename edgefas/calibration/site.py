@@ -10,28 +10,25 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from edgefas.backends.cpu import CpuLocator
-from edgefas.backends.session import Session
-from edgefas.bundle import STARTER, Bundle, check_destination
-from edgefas.calibration.fitting import Goals, fit_site
+from edgefas.bundle import Bundle
+from edgefas.calibration.fitting import fit_site
+from edgefas.calibration.goals import Goals
+from edgefas.calibration.lineage import added_attacks, starting_point, with_account
 from edgefas.calibration.measurements import Measurements
+from edgefas.calibration.screening import refuse_attacks_as_live
+from edgefas.calibration.stages import measure
 from edgefas.calibration.tracks import number_tracks, set_aside
-from edgefas.data.faces import cut_faces
 from edgefas.data.reviews import is_reviewed
-from edgefas.data.samples import CALIBRATION_FRAMES, LIVE, UNKNOWN_ATTACK, Sample
+from edgefas.data.samples import CALIBRATION_FRAMES, LIVE, UNKNOWN_ATTACK
 from edgefas.data.sources import load_samples
 from edgefas.errors import InputError
 from edgefas.files import StrPath
-from edgefas.locator import Locator
-from edgefas.networks import Network
-from edgefas.policy import MIN_FACE_SIZE
 from edgefas.results import Face
 from edgefas.schema import explain
 
 log = logging.getLogger(__name__)
-DEFAULT_REJECT_RATE = 0.05
 _HELD_BACK = 0.25
-_MOST_FRAMES = 20_000
+_MAX_FRAMES = 20_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +53,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Calibration:
+    """The result of `calibrate`."""
+
     bundle: Bundle
     notes: list[str]
     """What was changed, and what is promised."""
@@ -65,17 +64,9 @@ class Calibration:
     after: list[Outcome]
 
 
-def measure(
-    bundle: Bundle, samples: Sequence[Sample], locator: StrPath | None = None
-) -> Measurements:
-    described = bundle.description
-    cuts = cut_faces(samples, described.views, CpuLocator(Locator.load(locator), MIN_FACE_SIZE))
-    return Measurements.of(cuts, Session(Network(bundle.network), described.precision))
-
-
 def outcomes(bundle: Bundle, measured: Measurements, is_labelled: bool = True) -> list[Outcome]:
-    policy = bundle.policy()
-    faces = [policy.judge(item) for item in measured.evidence(bundle)]
+    """Judge the faces as a Detector would, and group them by label."""
+    faces = measured.judge(bundle)
     labels = measured.labels if is_labelled else np.full(len(faces), "unlabelled")
     return [
         Outcome(label, [faces[row] for row in np.flatnonzero(labels == label)])
@@ -83,9 +74,9 @@ def outcomes(bundle: Bundle, measured: Measurements, is_labelled: bool = True) -
     ]
 
 
-def _shift(bundle: Bundle, measured: Measurements) -> float | None:
-    typical = bundle.description.typical_distance
-    ratios = [e.distance / typical[e.views - 1] for e in measured[measured.live].evidence(bundle)]
+def _shift(stage: Bundle, measured: Measurements) -> float | None:
+    typical = stage.description.typical_distance
+    ratios = [e.distance / typical[e.views - 1] for e in measured[measured.live].evidence(stage)]
     return float(np.median(ratios)) if ratios else None
 
 
@@ -96,42 +87,66 @@ def calibrate(
     model: StrPath | None = None,
     locator: StrPath | None = None,
     frames_per_video: int = CALIBRATION_FRAMES,
+    overwrite: bool = False,
+    confirm_live: bool = False,
     **goals: Any,
 ) -> Calibration:
-    """Fit a copy of the model to a camera, and write it to `output`. For `goals`, see Goals.
+    """Fit a model to a camera, and write the result to `output`.
 
-    With no goal, or with `adapt` alone, the reject rate is 5%.
+    If `output` holds a bundle already, the calibration builds on it, and so keeps what it learnt.
+
+    Args:
+        data: Live footage, folders named by class, manifests or review stores.
+        output: The bundle to write.
+        model: The bundle to start from, which is never changed. By default the starter.
+        locator: As for a Detector.
+        frames_per_video: How many frames are taken from each video.
+        overwrite: Start from `model` and replace the bundle at `output`, whatever it holds.
+        confirm_live: Take footage as live even if much of it scores as an attack.
+        **goals: The fields of Goals. With none, or with `adapt` alone, the confidence threshold is
+            loosened if more than 5% of the live faces are unfamiliar.
+
+    Returns:
+        The new bundle, what was changed, and the verdicts on held-back faces before and after.
+
+    Raises:
+        InputError: The data does not suit the goals, live footage scores as an attack, or `output`
+            holds a model that would be lost.
+        ModelError: The model cannot be read, or the result would let more known attacks in.
     """
     try:
         wanted = Goals(**goals)
     except ValidationError as error:
         raise InputError(f"Cannot calibrate: {explain(error)}") from error
-    has_rule = wanted.reject_rate or wanted.quantile or wanted.min_confidence
-    if not has_rule and (wanted.adapt or not (wanted.apcer or wanted.add_attacks)):
-        wanted = wanted.model_copy(update={"reject_rate": DEFAULT_REJECT_RATE})
-    check_destination(Path(output), Path(model or STARTER))
-    original = Bundle.load(model)
+    named = Bundle.load(model)
+    original = starting_point(Path(output), Path(model) if model else None, named, overwrite)
+    if original is not named:
+        log.info("Building on %s. With --overwrite, it would be replaced.", output)
 
+    # Footage of a kind that an earlier calibration added must not be taken as live either.
+    learnt = added_attacks(original)
     samples = load_samples(
-        data, frames_per_video, "any" if wanted.quantile else "live", wanted.add_attacks
+        data, frames_per_video, "any" if wanted.quantile else "live", [*wanted.add_attacks, *learnt]
     )
     samples = [sample for sample in samples if sample.split != "test"]
-    if len(samples) > _MOST_FRAMES:
+    if len(samples) > _MAX_FRAMES:
         raise InputError(
-            f"{len(samples):,} frames are past the limit of {_MOST_FRAMES:,}. Give fewer."
+            f"{len(samples):,} frames are past the limit of {_MAX_FRAMES:,}. Give fewer."
         )
     measured = measure(original, samples, locator)
     tracks = number_tracks(measured)
+    if not (wanted.quantile or confirm_live):
+        refuse_attacks_as_live(original, measured, tracks)
     held = set_aside(measured.labels, tracks, _HELD_BACK)
 
-    bundle, notes = fit_site(original, measured[~held], tracks[~held], wanted)
+    bundle, notes = fit_site(original, measured[~held], tracks[~held], wanted, named)
     if any(map(is_reviewed, samples)):
         notes.append("Reviewed faces are those that were in doubt: rates hold for such faces only.")
-    account = " ".join([f"Calibrated on {(~held).sum():,} faces.", *notes])
-    bundle = bundle.changed(thresholds_note=f"{original.description.thresholds_note}\n{account}")
+    bundle = with_account(bundle, int((~held).sum()), notes)
     bundle.save(output)
     known = {LIVE, UNKNOWN_ATTACK, *(gaussian.name for gaussian in bundle.description.gaussians)}
     for label in sorted(set(measured.labels.tolist()) - known):
         log.info("The model has no Gaussian for %r. --add-attack gives it one.", label)
     before, after = (outcomes(b, measured[held], not wanted.quantile) for b in (original, bundle))
-    return Calibration(bundle, notes, _shift(original, measured), before, after)
+    shift = _shift(original.stages[-1], measured.stages[-1])
+    return Calibration(bundle, notes, shift, before, after)

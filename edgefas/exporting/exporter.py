@@ -7,45 +7,67 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from edgefas.backends.cpu import CpuLocator
-from edgefas.bundle import STARTER, Bundle, check_destination
-from edgefas.calibration.parity import FORMS, MOST_FACES, Comparison, Parity
-from edgefas.data.faces import cut_faces
+from edgefas.bundle import STARTER, Bundle
+from edgefas.calibration.building import FloatStage, build_bundle
+from edgefas.calibration.lineage import check_export_destination
+from edgefas.calibration.parity import MOST_FACES, Parity
+from edgefas.calibration.stages import cut_again, first_cuts
+from edgefas.data.faces import Cut
 from edgefas.data.samples import spread_over
 from edgefas.data.sources import load_samples
 from edgefas.errors import InputError, needs_extra
 from edgefas.evidence import Correction
 from edgefas.files import StrPath, atomic_write
 from edgefas.graphs.derive import derive
-from edgefas.graphs.quantise import quantise
 from edgefas.graphs.standalone import standalone
-from edgefas.locator import Locator
 from edgefas.networks import BACKBONE_OUTPUTS, Form
-from edgefas.policy import MIN_FACE_SIZE
 
-_FEWEST_FACES = 40
+_MIN_FACES = 40
+_FACES_PER_BATCH = 8
+_STAGE_PREFIXES = ("", "second.")
+_VIEW_NAMES = ("face", "face-and-context")
 
 
 @dataclass(frozen=True)
 class Export:
+    """The bundle that was written, and how each form of each stage differs from float."""
+
     bundle: Bundle
     parity: list[Parity]
 
 
-def _is_checkpoint(model: Path) -> bool:
-    return model.suffix == ".safetensors"
-
-
-def _float_source(model: Path) -> tuple[Bundle, onnx.ModelProto]:
+def _from_checkpoint(checkpoint: Path) -> tuple[Path, Bundle, list[onnx.ModelProto]]:
     """A checkpoint's Gaussians and thresholds are in the bundle that was written beside it."""
-    if not _is_checkpoint(model):
-        bundle = Bundle.load(model)
-        return bundle, derive(bundle.network, "fp32")
     with needs_extra("train"):
+        from edgefas.training.checkpoint import checkpoint_of
         from edgefas.training.export import trace
         from edgefas.training.trainer import load_network
-    network = load_network(model)
-    return Bundle.load(model.with_suffix("")), trace(network, network.size, BACKBONE_OUTPUTS)
+    load_network(checkpoint)  # so that a wrong file is named, and not the bundle beside it
+    path = checkpoint.with_suffix("")
+    if not path.exists() and checkpoint_of(path.with_suffix(""), 1) == checkpoint:
+        path = path.with_suffix("")
+    bundle = Bundle.load(path)
+    networks = (load_network(checkpoint_of(path, stage)) for stage in range(len(bundle.stages)))
+    return path, bundle, [trace(n, n.size, BACKBONE_OUTPUTS) for n in networks]
+
+
+def _float_stage(
+    stage: Bundle, model: onnx.ModelProto, cuts: list[Cut], precision: str, is_trained: bool
+) -> FloatStage:
+    described = stage.description
+    # Ranges are averaged over batches, so each batch draws from the whole data.
+    fitted = [cut.pixels for cut in cuts[::2]]
+    count = len(fitted) // _FACES_PER_BATCH
+    blank = {precision: Correction.none(described.views.count)}
+    draft = replace(stage, second=None).changed(precision=precision, corrections=blank)
+    return FloatStage(
+        model,
+        (np.concatenate(fitted[start::count]) for start in range(count)),
+        cuts,
+        lambda graph: replace(draft, network=graph),
+        # A bundle's FP32 form is itself a step from the checkpoint that its thresholds belong to.
+        None if is_trained else described.corrections.get("fp32"),
+    )
 
 
 def export(
@@ -58,55 +80,69 @@ def export(
 ) -> Export:
     """Write a bundle with INT8 or FP32 weights, if all its forms pass the parity gate.
 
-    `model` is a bundle or a checkpoint. `data` needs no labels: INT8 is calibrated on half its
-    faces, and the gate judges the other half.
+    Args:
+        data: Pictures or videos, which need no labels. INT8 is calibrated on half their faces, and
+            the gate judges the other half.
+        output: The bundle to write.
+        model: A bundle, or a checkpoint with its bundle beside it. By default the starter.
+        precision: Of the stored weights, "int8" or "fp32".
+        locator: As for a Detector.
+
+    Returns:
+        The bundle, and the gate's figures.
+
+    Raises:
+        InputError: There are too few faces, or `output` holds a model that would be lost.
+        ModelError: The model cannot be read, or a form has drifted from the float network.
     """
-    if precision not in FORMS:
+    if precision not in ("int8", "fp32"):
         raise InputError(
             f"A bundle stores int8 or fp32, not {precision!r}. FP16 derives from either."
         )
     path = Path(model or STARTER)
-    check_destination(Path(output), path.with_suffix("") if _is_checkpoint(path) else path)
-    source, float_model = _float_source(path)
-    views = source.description.views
+    if is_trained := path.suffix == ".safetensors":
+        path, source, networks = _from_checkpoint(path)
+    else:
+        source = Bundle.load(path)
+        networks = [derive(stage.network, "fp32") for stage in source.stages]
+    check_export_destination(Path(output), path, source)
 
     samples = load_samples(data, 32, "any")
     samples = spread_over([sample for sample in samples if sample.split != "test"], MOST_FACES)
-    cuts = list(cut_faces(samples, views, CpuLocator(Locator.load(locator), MIN_FACE_SIZE)))
-    if len(cuts) < _FEWEST_FACES:
+    cuts = [list(first_cuts(source, samples, locator))]
+    if len(cuts[0]) < _MIN_FACES:
         raise InputError(
-            f"The data has {len(cuts)} faces, and an export needs {_FEWEST_FACES}. Add more."
+            f"The data has {len(cuts[0])} faces, and an export needs {_MIN_FACES}. Add more."
         )
+    if source.second:
+        cuts.append(list(cut_again(cuts[0], source.second.description.views)))
 
-    reference = graph = float_model.SerializeToString()
-    if precision == "int8":
-        fitted = [cut.pixels for cut in cuts[::2]]
-        # Ranges are averaged over batches, so each batch draws from the whole data.
-        count = len(fitted) // 8
-        graph = quantise(
-            float_model, (np.concatenate(fitted[i::count]) for i in range(count))
-        ).SerializeToString()
-    draft = replace(source, network=graph).changed(
-        precision=precision, corrections={precision: Correction.none(views.count)}
+    parts = zip(source.stages, networks, cuts, strict=True)
+    bundle, parity = build_bundle(
+        [_float_stage(*part, precision, is_trained) for part in parts], precision
     )
-    # A bundle's FP32 form is itself a step from the checkpoint that its thresholds belong to.
-    base = None if _is_checkpoint(path) else source.description.corrections.get("fp32")
-    comparison = Comparison(reference, draft, cuts, base)
-    bundle = comparison.corrected()
-    parity = comparison.gate(bundle)
     bundle.save(output)
     return Export(bundle, parity)
 
 
 def write_onnx(bundle: Bundle, folder: StrPath) -> list[Path]:
-    """A file for each form, and for each number of views."""
-    forms: list[Form] = list(bundle.description.corrections)
+    """Write a plain ONNX file for each stage, each of its forms, and each number of views.
+
+    Args:
+        bundle: The model.
+        folder: Where the files go. The second stage's names start with "second.".
+
+    Returns:
+        Their paths.
+    """
     paths = []
-    for form in [*forms, "int8-arm"] if "int8" in forms else forms:
-        for views, name in enumerate(
-            ("face", "face-and-context")[: bundle.description.views.count], 1
-        ):
-            paths.append(Path(folder, f"{name}.{form}.onnx"))
-            with atomic_write(paths[-1]) as file:
-                file.write(standalone(bundle, form, views))  # type: ignore[arg-type]
+    for prefix, stage in zip(_STAGE_PREFIXES, bundle.stages, strict=False):
+        forms: list[Form] = list(stage.description.corrections)
+        if "int8" in forms:
+            forms.append("int8-arm")
+        for form in forms:
+            for views, name in enumerate(_VIEW_NAMES[: stage.description.views.count], 1):
+                paths.append(Path(folder, f"{prefix}{name}.{form}.onnx"))
+                with atomic_write(paths[-1]) as file:
+                    file.write(standalone(stage, form, views))
     return paths

@@ -8,6 +8,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from edgefas.bundle import Bundle
+from edgefas.evidence import CONTEXT_LOGIT, LOGIT, NOT_MASK_LOGIT, VARIANCE
 from edgefas.graphs.derive import derive
 from edgefas.graphs.editing import constant, rename, replace_all, tidy
 from edgefas.graphs.pixels import first_image
@@ -39,7 +40,16 @@ def _take_views(graph: onnx.GraphProto, names: Sequence[str], size: int) -> None
 
 
 def standalone(bundle: Bundle, form: Form, views: int) -> bytes:
-    """Judges on `views` views. Its metadata holds the bundle's description, thresholds included."""
+    """Write one stage as a graph that goes from a face's views to its scores.
+
+    Args:
+        bundle: The stage. Its second stage, if it has one, is not in the graph.
+        form: One of the forms that the stage has.
+        views: How many views it takes.
+
+    Returns:
+        An ONNX model whose metadata holds the stage's description, thresholds included.
+    """
     described = bundle.description
     model = derive(bundle.network, form)
     graph = model.graph
@@ -68,12 +78,24 @@ def standalone(bundle: Bundle, form: Form, views: int) -> bytes:
         "Cast", add("ArgMin", distances, axis=1, keepdims=0), output="nearest", to=TensorProto.INT32
     )
 
-    shifts = np.array([[(shift, 0)] for shift in correction.logit_shift[:views]], np.float32)
-    heads = add("Add", add("Reshape", "head", np.array([views, -1, 2])), shifts)
-    mean = add("ReduceMean", heads, np.array([0]), keepdims=0)
-    add("Gather", add("Gather", heads, np.array(0)), np.array(0), axis=1, output="face_logit")
-    add("Gather", mean, np.array(1), axis=1, output="uncertainty")
-    logit = add("Gather", mean, np.array(0), axis=1, output="logit")
+    heads = add("Reshape", "head", np.array([views, -1, described.head_width]))
+
+    def column(view: int, index: int) -> str:
+        return add("Gather", add("Gather", heads, np.array(view)), np.array(index), axis=1)
+
+    def mean(parts: Sequence[str], output: str) -> str:
+        total = parts[0] if views == 1 else add("Add", *parts)
+        return add("Mul", total, np.float32(1 / views), output=output)
+
+    has_own_heads = described.head_width > NOT_MASK_LOGIT
+    columns = (LOGIT, CONTEXT_LOGIT if has_own_heads else LOGIT)[:views]
+    logits = [
+        add("Add", column(view, index), np.float32(correction.logit_shift[view]))
+        for view, index in enumerate(columns)
+    ]
+    add("Identity", column(0, NOT_MASK_LOGIT) if has_own_heads else logits[0], output="face_logit")
+    mean([column(view, VARIANCE) for view in range(views)], "uncertainty")
+    logit = mean(logits, "logit")
     odds = add("Add", add("Mul", logit, np.float32(limits.slope)), np.float32(limits.offset))
     add("Sigmoid", odds, output="live_probability")
 

@@ -37,6 +37,22 @@ def test_the_order_statistic_is_scipys(count, rate):
         assert binom.cdf(above, count, rate) <= 1 - CERTAINTY < binom.cdf(above + 1, count, rate)
 
 
+@given(st.floats(0.005, 0.6))
+def test_a_second_threshold_needs_more_tracks(rate):
+    count = tracks_needed(rate, 2)
+    assert binom.cdf(1, count, rate) <= 1 - CERTAINTY < binom.cdf(1, count - 1, rate)
+    for n in (count - 1, count):
+        assert upper_quantile(np.arange(n), np.arange(n), rate, 2).is_bounded == (n == count)
+
+
+def test_the_bound_holds_for_two_thresholds_together():
+    rng, held = np.random.default_rng(1), []
+    for first, second in rng.uniform(size=(1500, 2, 120)):
+        found = upper_quantile(second, np.arange(120), 0.05, 2)
+        held.append(1 - first.max() * found.value <= 0.05)
+    assert np.mean(held) >= CERTAINTY
+
+
 def test_many_frames_of_one_person_are_too_little_data():
     assert upper_quantile(np.arange(10_001), np.zeros(10_001, int), 0.05) == (9500, 1, False)
 
@@ -63,6 +79,14 @@ def test_adapting_is_the_mixture_of_the_trained_and_the_site():
     both = np.vstack([trained, site])
     np.testing.assert_allclose(new.means, [both.mean(0), [5, 5, 5]], atol=0.02)
     np.testing.assert_allclose(covariance(new, 0), np.cov(both.T), atol=0.03)
+
+
+def test_adapting_again_and_again_leaves_a_spread_in_every_direction():
+    gaussians = Gaussians([np.zeros(32)], [np.eye(32)])
+    site = np.random.default_rng(0).normal(size=(12, 32))
+    for _ in range(200):
+        gaussians = adapt_gaussian(gaussians, 0, site, tracks=12)
+    assert np.linalg.eigvalsh(covariance(gaussians, 0)).min() > 0.99
 
 
 def test_a_new_gaussian_claims_its_own_kind_from_fewer_examples_than_dimensions():

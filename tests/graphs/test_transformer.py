@@ -22,11 +22,11 @@ SIZE = 32
 class Tiny(torch.nn.Module):
     """Like DINOv2, it has registers, LayerScale and a few very loud channels."""
 
-    def __init__(self, **options):
+    def __init__(self, size=SIZE, **options):
         super().__init__()
         torch.manual_seed(0)
         self.body = VisionTransformer(
-            SIZE, 8, num_classes=0, embed_dim=48, depth=2, num_heads=3, reg_tokens=2, **options
+            size, 8, num_classes=0, embed_dim=48, depth=2, num_heads=3, reg_tokens=2, **options
         )
         self.project, self.head = torch.nn.Linear(96, 16), torch.nn.Linear(16, 4)
         with torch.no_grad():

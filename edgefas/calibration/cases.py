@@ -1,0 +1,184 @@
+"""A site's thresholds for one case: faces alone, or faces with their surroundings.
+
+The last stage decides, so its thresholds are the ones that follow the site. They are set on all
+faces, since a track's confirmation asks it about clear ones too. The first of two stages only
+routes: it may be made to pass more faces on to the second, and never to let more in.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.bundle import Bundle
+from edgefas.calibration.bounds import CERTAINTY, Quantile, tracks_needed, upper_quantile
+from edgefas.calibration.goals import DEFAULT_REJECT_RATE, Goals
+from edgefas.calibration.known_attacks import known_evidence, passing_logits
+from edgefas.calibration.measurements import Measurements, judge_as_detector
+from edgefas.calibration.thresholds import fit_probability
+from edgefas.errors import InputError
+from edgefas.evidence import FARTHEST, Evidence
+from edgefas.policy import Thresholds
+from edgefas.results import Face, Reason
+
+CASES = ("Face alone", "With surroundings")
+MIN_FACES = 10
+_MARGIN = 1e-6
+_ROUTING_MARGIN = 0.01
+"""Of a distance. A Detector's features are FP32 where the measured ones are FP16."""
+
+
+def require_faces(count: int, what: str) -> None:
+    """Raise InputError if so many faces are too few to fit on."""
+    if count < MIN_FACES:
+        raise InputError(
+            f"The data has {count} usable {what} to fit on, and needs at least {MIN_FACES}. Add "
+            "more, in a folder named for their class."
+        )
+
+
+def _with_thresholds(stage: Bundle, views: int, **changes: Any) -> Bundle:
+    thresholds = list(stage.description.thresholds)
+    values = dict(thresholds[views - 1]) | changes
+    values["spoof_logit"] = min(values["spoof_logit"], values["live_logit"])
+    thresholds[views - 1] = Thresholds(**values)
+    return stage.changed(thresholds=thresholds)
+
+
+def with_last_stage(bundle: Bundle, stage: Bundle) -> Bundle:
+    """Return the bundle with another last stage."""
+    return replace(bundle, second=stage) if bundle.second else stage
+
+
+def _promise(found: Quantile, rate: float, claim: str, thresholds: int = 1) -> str:
+    if found.is_bounded:
+        return f"at most {rate:.1%} of {claim} ({CERTAINTY:.0%} certain, {found.tracks} tracks)."
+    return (
+        f"the target is that at most {rate:.1%} of {claim}. There is too little data for a bound: "
+        f"{found.tracks} independent tracks, where {tracks_needed(rate, thresholds)} are needed."
+    )
+
+
+def _is_unfamiliar(face: Face) -> bool:
+    return face.reason is Reason.UNFAMILIAR
+
+
+class Case:
+    """Sets the thresholds for one number of views.
+
+    Args:
+        bundle: The model, with its final Gaussians.
+        measured: The faces to fit on.
+        tracks: Each face's track.
+        views: The number of views.
+        known_to_pass: How many of the last stage's known attacks may be called live.
+    """
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        measured: Measurements,
+        tracks: NDArray[np.intp],
+        views: int,
+        known_to_pass: int,
+    ) -> None:
+        self.bundle, self.views, self._known_to_pass = bundle, views, known_to_pass
+        rows, self._evidence = measured.case(bundle, views)
+        self.live, self._tracks = measured.live[rows], tracks[rows]
+        self._distances = np.array([item.last.distance for item in self._evidence])
+        self._logits = np.array([item.last.logit for item in self._evidence])
+        self._notes: list[tuple[str, NDArray[np.bool_], Callable[[Face], bool]]] = []
+
+    def _set(self, **changes: Any) -> None:
+        stage = _with_thresholds(self.bundle.stages[-1], self.views, **changes)
+        self.bundle = with_last_stage(self.bundle, stage)
+
+    def _route(self, min_logit: float = -FARTHEST, max_distance: float = FARTHEST) -> None:
+        """Let the first of two stages find nothing clear beyond these limits."""
+        if self.bundle.second:
+            limits = self.bundle.description.thresholds[self.views - 1]
+            self.bundle = _with_thresholds(
+                self.bundle,
+                self.views,
+                live_logit=max(limits.live_logit, min_logit),
+                max_distance=min(limits.max_distance, max_distance),
+            )
+
+    def _loosest_distance(self) -> float:
+        """The present limit, or less if with the new Gaussians that lets more known attacks in."""
+        stage = self.bundle.stages[-1]
+        policy = _with_thresholds(stage, self.views, max_distance=FARTHEST).policy()
+        known = known_evidence(stage, self.views)
+        passing = sorted(item.distance for item in known if policy.judge(item).is_live)
+        limits = [distance * (1 - _MARGIN) for distance in passing[self._known_to_pass :]]
+        return min([stage.description.thresholds[self.views - 1].max_distance, *limits])
+
+    def set_confidence(self, goals: Goals) -> None:
+        """Set the distance past which a face is unfamiliar, by whichever rule was asked for."""
+        everyone = np.ones_like(self.live)
+        if goals.min_confidence:
+            self._set(max_distance=-goals.min_confidence)
+            self._route(max_distance=-goals.min_confidence)
+            note = f"faces with a confidence below {goals.min_confidence:g} are unfamiliar."
+            self._notes.append((note, everyone, _is_unfamiliar))
+        elif goals.quantile:
+            require_faces(len(everyone), "faces")
+            limit = np.quantile(self._distances, 1 - goals.quantile)
+            self._set(max_distance=limit)
+            doubted = (item.distance for item in self._evidence if item.last.distance > limit)
+            self._route(max_distance=min(doubted, default=FARTHEST) * (1 - _ROUTING_MARGIN))
+            note = f"the target is that the least confident {goals.quantile:.1%} are unfamiliar."
+            self._notes.append((note, everyone, _is_unfamiliar))
+        elif goals.reject_rate or goals.uses_default_rate:
+            require_faces(self.live.sum(), "live faces")
+            rate = goals.reject_rate or DEFAULT_REJECT_RATE
+            found = upper_quantile(self._distances[self.live], self._tracks[self.live], rate)
+            # Nobody asked to turn more people away, as a tighter limit would.
+            floor = 0 if goals.reject_rate else self._loosest_distance()
+            self._set(max_distance=max(found.value, floor))
+            note = _promise(found, rate, "live faces are unfamiliar")
+            self._notes.append((note, self.live, _is_unfamiliar))
+
+    def set_decision(self, apcer: float) -> None:
+        """Set the logit that `live` needs, and the probability's calibration."""
+        require_faces(self.live.sum(), "live faces")
+        require_faces((~self.live).sum(), "attacks")
+        live, attacks = self._logits[self.live], self._logits[~self.live]
+        stages = len(self.bundle.stages)
+        found = upper_quantile(attacks, self._tracks[~self.live], apcer, stages)
+        slope, offset = fit_probability(live.tolist(), attacks.tolist())
+        # However easy the site's attacks are, stay above even odds and the known attacks.
+        known = passing_logits(
+            _with_thresholds(self.bundle.stages[-1], self.views, live_logit=-1e9), self.views
+        )
+        threshold = max(found.value, -offset / slope, *known[self._known_to_pass :])
+        self._set(live_logit=threshold + _MARGIN, slope=slope, offset=offset)
+        if self.bundle.second:
+            self._route_attacks()
+        note = _promise(found, apcer, "attacks pass", stages)
+        if threshold > found.value:
+            note += " The threshold is stricter, to keep out attacks that the data lacks."
+        self._notes.append((note, ~self.live, lambda face: face.is_live))
+
+    def _route_attacks(self) -> None:
+        """The first stage must pass none of the site's attacks by itself."""
+        policy = self.bundle.policy()
+        alone: list[Evidence] = [item._replace(second=None) for item in self._evidence]
+        passing = (
+            item.logit
+            for item, is_live in zip(alone, self.live, strict=True)
+            if not is_live and policy.judge(item).is_live
+        )
+        self._route(min_logit=max(passing, default=-FARTHEST) + _MARGIN)
+
+    def notes(self) -> list[str]:
+        """Say what each rule aimed at, and then what was measured with the final thresholds."""
+        faces = judge_as_detector(self.bundle.policy(), self._evidence)
+        notes = []
+        for aim, rows, counts in self._notes:
+            count = sum(counts(faces[row]) for row in np.flatnonzero(rows))
+            measured = f"Measured on those that it was fitted on: {count:,} of {rows.sum():,}."
+            notes.append(f"{CASES[self.views - 1]}: {aim} {measured}")
+        return notes

@@ -1,0 +1,68 @@
+"""Catching attack footage that was given as live, before a model learns to expect it."""
+
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.bundle import Bundle
+from edgefas.calibration.measurements import Measurements
+from edgefas.errors import InputError
+from edgefas.policy import capture_fault
+
+_MAX_SHARE = 1 / 3
+_MIN_ATTACKS = 3
+_MAX_LISTED = 10
+
+
+def scores_as_attack(bundle: Bundle, measured: Measurements) -> NDArray[np.float64]:
+    """Return 1 for each face that clearly scores as an attack, else 0, or NaN for a poor capture.
+
+    The distance does not count: an attack on a new camera is often unfamiliar too, and to make it
+    familiar is just what calibration would do.
+    """
+    policy, limits = bundle.policy(), bundle.stages[-1].description.thresholds
+    return np.array(
+        [
+            np.nan
+            if capture_fault(item, policy.gates, policy.min_face_size)
+            else item.last.logit < limits[item.views - 1].spoof_logit
+            for item in measured.evidence(bundle)
+        ],
+        float,
+    )
+
+
+def refuse_attacks_as_live(
+    bundle: Bundle, measured: Measurements, tracks: NDArray[np.intp]
+) -> None:
+    """Stop if much of a live track, of a folder's live faces, or of all of them, are attacks.
+
+    Args:
+        bundle: The model before calibration.
+        measured: The site's faces, of any label.
+        tracks: Each face's track.
+
+    Raises:
+        InputError: It names the files.
+    """
+    scores = scores_as_attack(bundle, measured)
+    judged = measured.live & ~np.isnan(scores)
+    is_attack, tracks = scores[judged] == 1, tracks[judged]
+    samples = measured.samples[judged]
+    is_suspect = np.zeros(len(samples), bool)
+    folders, sources = [str(s.path.parent) for s in samples], [s.source for s in samples]
+    for keys in (tracks, folders, sources):
+        groups = np.unique(keys, return_inverse=True)[1].astype(np.intp)
+        attacks, faces = np.bincount(groups, is_attack), np.bincount(groups)
+        is_suspect |= ((attacks >= _MIN_ATTACKS) & (attacks > _MAX_SHARE * faces))[groups]
+    found = Counter(sample.path for sample in samples[is_suspect & is_attack])
+    if not found:
+        return
+    totals = Counter(sample.path for sample in samples)
+    lines = [f"{path}: {n} of {totals[path]} faces" for path, n in found.most_common(_MAX_LISTED)]
+    more = [f"and {len(found) - len(lines):,} more files"] if len(found) > len(lines) else []
+    raise InputError(
+        "\n  ".join(["This footage was given as live, but scores as an attack:", *lines, *more])
+        + "\nRemove it, or label it as an attack. If it does show live people, give --confirm-live."
+    )
