@@ -1,9 +1,9 @@
 """A thread for each source, which always has a picture ready."""
 
+import math
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import av
@@ -51,6 +51,34 @@ class Break:
     """The source ended or failed. What follows, if anything, has fresh tracks."""
 
     cause: str | None
+
+
+class _KeyframeGate:
+    """After a packet that was skipped or damaged, a decoder shows old pictures as new ones.
+
+    So nothing more is decoded until the next key frame, and nothing from before it is shown.
+    """
+
+    def __init__(self) -> None:
+        self._is_closed = False
+        self._opened_at: float | None = None
+
+    def close(self) -> None:
+        self._is_closed = True
+
+    def admits(self, packet: Packet) -> bool:
+        if self._is_closed and packet.is_keyframe:
+            self._is_closed, self._opened_at = False, packet.stamp
+        return not self._is_closed
+
+    def is_current(self, picture: Picture) -> bool:
+        if (
+            picture.position is not None
+            and picture.position < (self._opened_at or -math.inf) - 1e-3
+        ):
+            return False
+        self._opened_at = None
+        return True
 
 
 class Reader:
@@ -120,16 +148,18 @@ class Reader:
             self._items.append(item)
         self._arrived.set()
 
-    def _pictures(self, packet: Packet) -> Iterator[Picture]:
+    def _pictures(self, packet: Packet) -> list[Picture] | None:
+        """None if the packet cannot be decoded."""
         try:
-            yield from packet.decode()
+            return list(packet.decode())
         except av.error.InvalidDataError:
             self._status.damaged += 1
+            return None
 
     def _read_file(self, connection: Connection) -> None:
         clock, last, due = FileClock(), 0.0, time.monotonic()
         for packet in connection.packets:
-            for picture in self._pictures(packet):
+            for picture in self._pictures(packet) or ():
                 position = clock.position(picture.position)
                 due, last = due + min(position - last, _MAX_PAUSE), position
                 if self._is_paced:
@@ -141,7 +171,7 @@ class Reader:
     def _read_camera(self, connection: Connection) -> bool:
         """Returns whether to connect again at once, keeping the tracks."""
         guard = BacklogGuard(self._address, connection, self._clock)
-        is_skipping, overwork = False, 0.0
+        gate, overwork = _KeyframeGate(), 0.0
         last_picture = free_at = time.monotonic()
         for packet in connection.packets:
             now = time.monotonic()
@@ -152,12 +182,17 @@ class Reader:
                 raise InputError("it sends no picture that is whole and on time")
             # Skipping costs the wait for a key frame, so it is only for when decoding is the cause.
             overwork = max(overwork - (now - free_at), 0)
-            is_skipping = min(lag, overwork) > MAX_LAG or (is_skipping and not packet.is_keyframe)
-            if is_skipping:
+            if min(lag, overwork) > MAX_LAG or not gate.admits(packet):
+                gate.close()
                 self._status.received += 1
                 self._status.dropped += 1
+            elif (pictures := self._pictures(packet)) is None:
+                gate.close()
+            elif any(picture.is_damaged for picture in pictures):
+                gate.close()
+                self._status.damaged += 1
             else:
-                for picture in self._pictures(packet):
+                for picture in filter(gate.is_current, pictures):
                     last_picture, self._captured = now, max(self._captured, now - lag)
                     self._put(Shot(picture, self._captured - self.started, now - lag))
             free_at = time.monotonic()

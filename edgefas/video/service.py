@@ -11,6 +11,7 @@ from edgefas.video.config import Site
 from edgefas.video.events import CameraStatus, Event
 from edgefas.video.sinks.metrics import Metrics
 from edgefas.video.sinks.mqtt import Mqtt
+from edgefas.video.sinks.network import refuse_expired
 from edgefas.video.sinks.outbox import Outbox, Sink
 from edgefas.video.sinks.recorder import Recorder
 from edgefas.video.sinks.webhook import Webhook
@@ -37,6 +38,20 @@ class Watcher(Protocol):
 
     def on_frame(self, snapshot: Snapshot) -> None: ...
     def on_event(self, event: Event) -> None: ...
+
+
+class _Unexpired:
+    """Keeps a `live` that expired in the queue from reaching an output."""
+
+    def __init__(self, sink: Sink[Event]) -> None:
+        self._sink = sink
+
+    def send(self, item: Event) -> None:
+        refuse_expired(item)
+        self._sink.send(item)
+
+    def close(self) -> None:
+        self._sink.close()
 
 
 class Service:
@@ -88,7 +103,10 @@ class Service:
         site = self._site
         with ExitStack() as stack:
             stack.callback(self._close_outputs)
-            local = [self._add(name, sink) for name, sink in self._local.items()]
+            local = [
+                self._add(name, sink if self.stream.only_files else _Unexpired(sink))
+                for name, sink in self._local.items()
+            ]
             remote = []
             if site.mqtt:
                 remote.append(self._add("mqtt", Mqtt(site.mqtt.get_secret_value(), site.cameras)))

@@ -125,7 +125,7 @@ class Camera:
             stream = target.add_stream_from_template(source.streams.video[0])
             rate = source.streams.video[0].average_rate
             packets = [(bytes(p), p.is_keyframe) for p in source.demux(video=0) if p.size]
-            started = time.monotonic()
+            self.started = started = time.monotonic()
             for index, (data, is_keyframe) in enumerate(itertools.cycle(packets)):
                 if self._stopping.wait(started + index / rate - time.monotonic()):
                     return

@@ -1,13 +1,16 @@
 import logging
 import socket
+import threading
 import time
 
+import numpy as np
 import pytest
 
 import edgefas
 from edgefas.video import connections, decoding, reader
 from edgefas.video.addresses import expand, public_name
-from edgefas.video.config import load_site
+from edgefas.video.config import Site, load_site
+from edgefas.video.service import Service
 from tests.video import rig
 
 
@@ -148,6 +151,37 @@ def test_packets_without_pictures_lead_to_a_reconnect(rtsp, stopping, clip, dete
     watcher = stopping(rig.Watcher(edgefas.Stream({"door": url}, detector)))
     rig.wait_until(lambda: any("no picture" in event.reason for event in watcher.events))
     assert not watcher.stream.status["door"].online
+
+
+def test_a_blocked_local_output_gets_no_expired_live(rtsp, stopping, clip, detector):
+    class Slow:
+        def send(self, event):
+            if getattr(event, "verdict", "") == "live":
+                late.append(time.time() - event.valid_until)
+                time.sleep(1.5 * (len(late) == 1))
+
+        def close(self): ...
+
+    late, site = [], Site(cameras={"door": stopping(rig.Camera(f"{rtsp}/door", clip)).url})
+    service = stopping(Service(site, edgefas.Stream(site.cameras, detector), {"stdout": Slow()}))
+    threading.Thread(target=service.run).start()
+    rig.wait_until(lambda: len(late) >= 3)
+    assert max(late) < 0.05 and service.outboxes[0].missed
+
+
+def test_damage_brings_back_no_old_picture(rtsp, stopping, tmp_path, detector):
+    texture, shown = np.random.default_rng(0).integers(30, 40, (320, 320, 3), np.uint8), []
+    frames = (texture + np.uint8(2 * n) for n in range(90))  # Its brightness says which it is.
+    camera = stopping(rig.Camera(f"{rtsp}/a", rig.write_video(tmp_path / "a.mp4", frames, g="6")))
+    stream = edgefas.Stream(
+        camera.url, detector, lambda s: shown.append(np.median(s.frame.to_bgr()))
+    )
+    stopping(rig.Watcher(stream))
+    rig.wait_until(lambda: shown)
+    camera.is_damaging = True
+    time.sleep(2)
+    steps = (np.diff(shown) + 2) % 180
+    assert len(steps) > 3 and steps.max() < 90 and next(iter(stream.status.values())).damaged
 
 
 def first_fault(address, detector):

@@ -53,14 +53,15 @@ class MotionJpeg(WebServer):
 
     def __init__(self, jpeg, filmed=15, delivered=15, stamp=None, shares_queue=False):
         self.started, shared = time.monotonic(), itertools.count()
+        self.delivered = delivered
 
         def answer(request):
             yield b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=f\r\n\r\n"
             first = int((time.monotonic() - self.started) * filmed) + 1
-            for sent, index in enumerate(shared if shares_queue else itertools.count(first)):
-                time.sleep(
-                    max(self.started + first / filmed + sent / delivered - time.monotonic(), 0)
-                )
+            due = self.started + first / filmed
+            for index in shared if shares_queue else itertools.count(first):
+                time.sleep(max(due - time.monotonic(), 0))
+                due += 1 / self.delivered
                 # A comment makes each frame's bytes its own, as a sensor's noise does.
                 data = jpeg(index)
                 data = data[:2] + b"\xff\xfe\x00\x0a%08d" % index + data[2:]
