@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import typer
 
-from edgefas import ModelError
+from edgefas import InputError, ModelError
 from edgefas.bundle import Bundle
 from edgefas.calibration.fitting import fit_site
 from edgefas.calibration.goals import Goals
@@ -18,30 +18,43 @@ from edgefas.calibration.tracks import number_tracks
 from edgefas.data.samples import LIVE, Sample
 from edgefas.data.sources import load_samples
 
+_GOALS = {
+    "No option": Goals(),
+    "`--adapt`": Goals(adapt=True),
+    "`--reject-rate 0.05`": Goals(reject_rate=0.05),
+    "`--apcer 0.05`": Goals(apcer=0.05),
+}
+
 
 def _calibrated(bundle: Bundle, measured: Measurements, goals: Goals) -> Bundle:
     return fit_site(bundle, measured, number_tracks(measured), goals)[0]
 
 
-def cameras(starter: Bundle, frames: Sequence[Sample], goals: Goals) -> None:
+def _shares(bundle: Bundle, measured: Measurements) -> str:
+    """The live faces and the attacks that are called live, in percent."""
+    passed = np.array([face.is_live for face in measured.judge(bundle)])
+    parts = (passed[rows] for rows in (measured.live, ~measured.live))
+    return " / ".join(f"{100 * part.mean():.1f}" if len(part) else "-" for part in parts)
+
+
+def cameras(starter: Bundle, frames: Sequence[Sample]) -> None:
     """Calibrate on the first half of each label's frames, and measure on the second."""
-    print(f"{goals!r}\n| Camera | Unfamiliar | Live called live | Attacks called live |")
+    print(f"| Camera | Frames | Before | {' | '.join(_GOALS)} |")
     for source in sorted({sample.source for sample in frames}):
         measured = measure(starter, [sample for sample in frames if sample.source == source])
         first = np.zeros(len(measured), bool)
         for rows in map(np.flatnonzero, (measured.live, ~measured.live)):
             first[rows[: len(rows) // 2]] = True
-        try:
-            bundles = starter, _calibrated(starter, measured[first], goals)
-        except ModelError as error:
-            print(f"| {source} | {error} |")
-            continue
-        figures = []
-        for bundle in bundles:
-            live, attacks = (outcome.shares for outcome in outcomes(bundle, measured[~first]))
-            figures.append((live["unfamiliar"], live["live"], attacks["live"]))
-        cells = (f"{100 * old:.1f} to {100 * new:.1f}" for old, new in zip(*figures, strict=True))
-        print(f"| {source} | {' | '.join(cells)} |")
+        cells = [_shares(starter, measured[~first])]
+        for goals in _GOALS.values():
+            try:
+                fitted = _calibrated(starter, measured[first], goals)
+                cells.append(_shares(fitted, measured[~first]))
+            except InputError:
+                cells.append("too few")
+            except ModelError:
+                cells.append("refused")
+        print(f"| {source} | {(~first).sum()} | {' | '.join(cells)} |")
 
 
 def new_attack(starter: Bundle, masks: Sequence[Sample], live: Sequence[Sample]) -> None:
@@ -64,13 +77,12 @@ def new_attack(starter: Bundle, masks: Sequence[Sample], live: Sequence[Sample])
         print(f"{title} called live, mean of {len(rows)} pairs: {old:.1%} to {new:.1%}")
 
 
-def main(manifest: str) -> None:
-    starter, test = Bundle.load(), [s for s in load_samples([manifest]) if s.split == "test"]
+def main(manifests: list[str]) -> None:
+    starter, test = Bundle.load(), [s for s in load_samples(manifests) if s.split == "test"]
     frames = [sample for sample in test if not sample.is_crop]
-    for adapt in (False, True):
-        cameras(starter, frames, Goals(reject_rate=0.05, apcer=0.05, adapt=adapt))
+    cameras(starter, frames)
     new_attack(
-        starter, [s for s in test if s.label == "mask"], [s for s in test if s.label == LIVE]
+        starter, [s for s in test if s.material == "latex"], [s for s in test if s.label == LIVE]
     )
 
 

@@ -1,5 +1,6 @@
-"""Each form of a bundle against its float checkpoint on the test frames, all on ONNX Runtime."""
+"""Each form of a bundle against its float checkpoints on the test frames, all on ONNX Runtime."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,44 +9,65 @@ import typer
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.race import race, report
-from edgefas.backends.cpu import CpuLocator
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle
 from edgefas.calibration.measurements import Measurements
-from edgefas.data.faces import cut_faces
+from edgefas.calibration.stages import cut_again, first_cuts
+from edgefas.data.faces import Cut
 from edgefas.data.sources import load_samples
 from edgefas.evidence import Correction
-from edgefas.locator import Locator
-from edgefas.networks import BACKBONE_OUTPUTS, Network
-from edgefas.policy import MIN_FACE_SIZE
+from edgefas.networks import BACKBONE_OUTPUTS, Form, Network
+from edgefas.training.checkpoint import checkpoint_of
 from edgefas.training.export import trace
 from edgefas.training.trainer import load_network
 
+_FORMS: tuple[Form, ...] = ("int8", "int8-tensorrt", "fp16")
+Run = tuple[Bundle, Measurements]
 
-def main(manifest: str, checkpoint: Path) -> None:
-    bundle, network = Bundle.load(checkpoint.with_suffix("")), load_network(checkpoint)
-    described, policy = bundle.description, bundle.policy()
-    frames = [s for s in load_samples([manifest]) if s.split == "test" and not s.is_crop]
-    cuts = list(cut_faces(frames, described.views, CpuLocator(Locator.load(), MIN_FACE_SIZE)))
+
+def _runs(stage: Bundle, checkpoint: Path, cuts: list[Cut]) -> dict[str, Run]:
+    """The stage in each form, with that form's correction in the place of the stored one's."""
+    network, described = load_network(checkpoint), stage.description
     exact = Network(trace(network, network.size, BACKBONE_OUTPUTS).SerializeToString())
     forms = {"checkpoint": (Session(exact, "fp32"), Correction.none(described.views.count))}
-    for form in ("int8", "int8-tensorrt", "fp16"):
-        forms[form] = Session(Network(bundle.network), form), described.corrections[form]
+    for form in (form for form in _FORMS if form in described.corrections):
+        forms[form] = Session(Network(stage.network), form), described.corrections[form]
+    sessions = {"edgefas": forms["int8"][0], "checkpoint": forms["checkpoint"][0]}
+    calls = {name: partial(session, cuts[0].pixels) for name, session in sessions.items()}
+    report(f"{checkpoint.name} on one face", race(calls, 1))
+    return {
+        name: (
+            stage.changed(corrections={described.precision: correction}),
+            Measurements.of(cuts, session),
+        )
+        for name, (session, correction) in forms.items()
+    }
 
-    print("| Form | Verdicts as the checkpoint's | As `int8`'s | AUC | Rejected |")
+
+def main(manifests: list[str], model: Path) -> None:
+    """MODEL is a bundle with INT8 weights, and the checkpoints of its training beside it."""
+    bundle = Bundle.load(model)
+    frames = [s for s in load_samples(manifests) if s.split == "test" and not s.is_crop]
+    cuts = list(first_cuts(bundle, frames))
+    runs = _runs(bundle, checkpoint_of(model), cuts)
+    if bundle.second:
+        cuts = list(cut_again(cuts, bundle.second.description.views))
+        seconds = _runs(bundle.second, checkpoint_of(model, 1), cuts)
+        for name, (first, measured) in runs.items():
+            second, answers = seconds.get(name, seconds["fp16"])  # as TensorRT pairs them
+            runs[name] = replace(first, second=second), replace(measured, second=answers)
+
+    print(f"{len(cuts)} frames")
+    print("| Form | Verdicts as the checkpoint's | As `int8`'s | AUC | Uncertain |")
     verdicts, rest = {}, {}
-    for name, (session, correction) in forms.items():
-        measured = Measurements.of(cuts, session)
-        faces = [policy.judge(item) for item in measured.evidence(bundle, correction)]
+    for name, (corrected, measured) in runs.items():
+        faces = measured.judge(corrected)
         verdicts[name] = np.array([face.verdict.value for face in faces])
         auc = roc_auc_score(measured.live, [face.live_probability for face in faces])
         rest[name] = f"{100 * auc:.2f} | {np.mean(verdicts[name] == 'uncertain'):.1%}"
     for name, own in verdicts.items():
         same = (f"{np.mean(own == verdicts[other]):.1%}" for other in ("checkpoint", "int8"))
         print(f"| {name} | {' | '.join(same)} | {rest[name]} |")
-    sessions = {"edgefas": forms["int8"][0], "checkpoint": forms["checkpoint"][0]}
-    calls = {name: partial(session, cuts[0].pixels) for name, session in sessions.items()}
-    report("The backbone on one face", race(calls, 1))
 
 
 if __name__ == "__main__":

@@ -28,6 +28,8 @@ class FloatStage:
     """Makes the stage, with its Gaussians, around the network that it will store."""
     base: Correction | None = None
     """The correction that `model` needs, if it is not the trained network itself."""
+    quantised: bytes | None = None
+    """An INT8 graph of `model` to store as it is, in place of a new one."""
 
 
 def build_bundle(
@@ -53,7 +55,7 @@ def build_bundle(
     for stage in stages:
         reference = graph = stage.model.SerializeToString()
         if precision == "int8":
-            graph = quantise(stage.model, stage.batches).SerializeToString()
+            graph = stage.quantised or quantise(stage.model, stage.batches).SerializeToString()
         comparisons.append(Comparison(reference, stage.draft(graph), stage.cuts, stage.base))
     first, *later = comparisons
     if not later:

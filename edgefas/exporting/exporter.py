@@ -20,6 +20,7 @@ from edgefas.evidence import Correction
 from edgefas.files import StrPath, atomic_write
 from edgefas.graphs.derive import derive
 from edgefas.graphs.standalone import standalone
+from edgefas.graphs.transformer import is_transformer
 from edgefas.networks import BACKBONE_OUTPUTS, Form
 
 _MIN_FACES = 40
@@ -60,6 +61,9 @@ def _float_stage(
     count = len(fitted) // _FACES_PER_BATCH
     blank = {precision: Correction.none(described.views.count)}
     draft = replace(stage, second=None).changed(precision=precision, corrections=blank)
+    # A transformer was quantised from its exact weights on varied pictures. Doing it again from
+    # the rounded weights, on one site's pictures, could only add error.
+    is_kept = not is_trained and described.precision == "int8" and is_transformer(model.graph)
     return FloatStage(
         model,
         (np.concatenate(fitted[start::count]) for start in range(count)),
@@ -67,6 +71,7 @@ def _float_stage(
         lambda graph: replace(draft, network=graph),
         # A bundle's FP32 form is itself a step from the checkpoint that its thresholds belong to.
         None if is_trained else described.corrections.get("fp32"),
+        stage.network if is_kept else None,
     )
 
 

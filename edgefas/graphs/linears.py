@@ -18,6 +18,7 @@ from edgefas.graphs.pixels import PIXEL_SCALE, PIXEL_ZERO
 from edgefas.graphs.rounding import Floats, round_with_feedback
 from edgefas.graphs.taps import tap
 from edgefas.graphs.transformer import Linear, find_attentions, find_linears, simplify
+from edgefas.graphs.variety import varied
 from edgefas.graphs.wiring import Wiring, replace_nodes
 
 _MAX_PAIR = 127
@@ -203,10 +204,9 @@ def quantise_transformer(model: onnx.ModelProto, batches: Sequence[NDArray[np.ui
         product.input[0]: _Statistics(wiring.constants[product.input[1]].dims[0])
         for product, _ in linears
     }
-    small = (
-        b[start : start + _MAX_BATCH] for b in batches for start in range(0, len(b), _MAX_BATCH)
-    )
-    for tensors in tap(model, seen, small):
+    pictures = np.concatenate(batches)
+    pictures = np.concatenate([pictures, varied(pictures)])
+    for tensors in tap(model, seen, np.array_split(pictures, len(pictures) // _MAX_BATCH + 1)):
         for name, tokens in tensors.items():
             seen[name].add(tokens)
     changes = _dequantised_pixels(graph)

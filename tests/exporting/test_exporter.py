@@ -89,6 +89,13 @@ def test_each_stage_passes_the_gate_in_the_forms_that_it_has(mixed, exported, po
     assert new.distance == pytest.approx(old.distance, rel=0.15)
 
 
+def test_a_transformer_is_not_quantised_twice(exported, site, tmp_path):
+    once, path = exported
+    twice = exporter.export(site / "live", tmp_path / "out", model=path)
+    assert twice.bundle.network != once.bundle.network
+    assert twice.bundle.second.network == once.bundle.second.network
+
+
 def test_an_export_keeps_a_calibrated_bundle(site, tmp_path):
     with_account(Bundle.load(TOY), 99, []).save(tmp_path / "out")
     with pytest.raises(InputError, match="is calibrated"):

@@ -120,6 +120,13 @@ def test_a_stored_graph_can_be_quantised_again(network, graph, pictures):
     assert counts[0] == counts[1]
 
 
+def test_dull_calibration_pictures_do_not_spoil_other_scenes(network, pictures):
+    dull = pictures[32:] // 16 + np.uint8(120)
+    graph = quantise(trace(network, SIZE, BACKBONE_OUTPUTS), [dull]).SerializeToString()
+    features, _ = Session(Network(graph), "int8", 1)(pictures[:32])
+    assert relative_error(features, network.on_pixels(pictures[:32])[0]) < 0.06
+
+
 def test_another_kind_of_attention_keeps_its_meaning(pictures):
     network = Tiny(qk_norm=True)
     features, _ = Session(Network(stored(network, pictures)), "int8", 1)(pictures[:32])
