@@ -34,6 +34,30 @@ def refuse_address(path: StrPath) -> None:
         )
 
 
+def checked_path(value: object, name: str) -> Path:
+    """Take a caller's argument as a path.
+
+    Args:
+        value: What was passed.
+        name: The argument's name, for the message.
+
+    Raises:
+        InputError: It is not a path, is an address, or is one that the system cannot look up.
+    """
+    if not isinstance(value, str | os.PathLike):
+        raise InputError(f"{name} is a path, not {type(value).__name__}.")
+    path = Path(os.fsdecode(value))
+    refuse_address(os.fsdecode(value))
+    try:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.stat()
+    except OSError as error:
+        raise from_os_error(error, f"Cannot use {path}") from error
+    except ValueError as error:
+        raise InputError(f"{name} is not a path: {error}.") from error
+    return path
+
+
 def make_folder(folder: Path, private: bool = False) -> None:
     """Make a folder and those above it. If `private`, only their owner can open the new ones.
 

@@ -149,7 +149,7 @@ def as_frame(
     if declared is None:
         raise InputError(f"color is 'bgr', 'rgb' or 'nv12', not {color!r}.")
     if isinstance(source, np.ndarray):
-        return _host_frame(source, declared)
+        return _host_frame(np.asarray(source), declared)  # A subclass may index differently.
     if isinstance(source, str | os.PathLike | bytes) or is_pil_image(source):
         return _host_frame(read_pixels(source), Format.RGB)
     if is_on_device(source):

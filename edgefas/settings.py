@@ -46,9 +46,10 @@ class DetectorSettings(Schema):
 
     def fingerprint(self) -> str:
         """Equal for settings that judge alike, wherever their files lie."""
-        bundle = Bundle.load(self.model)
-        digest = hashlib.sha256(f"{bundle.description!r}{self.min_face_size:g}".encode())
-        digest.update(bundle.network + Locator.load(self.locator).network.stored)
-        for view in bundle.gaussians:
-            digest.update(view.means.tobytes() + view.factors.tobytes())
+        digest = hashlib.sha256(f"{self.min_face_size:g}".encode())
+        digest.update(Locator.load(self.locator).network.stored)
+        for stage in Bundle.load(self.model).stages:
+            digest.update(repr(stage.description).encode() + stage.network)
+            for view in stage.gaussians:
+                digest.update(view.means.tobytes() + view.factors.tobytes())
         return digest.hexdigest()

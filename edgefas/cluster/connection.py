@@ -1,6 +1,7 @@
 """Joining a cluster, and giving each of its workers a detector."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 import ray
 
 from edgefas.detector import Detector
-from edgefas.errors import InputError, ModelError
+from edgefas.errors import InputError, MachineError, ModelError
 from edgefas.settings import DetectorSettings
 
 
@@ -45,10 +46,27 @@ class Capacity:
 
 @contextmanager
 def connected(address: str, settings: DetectorSettings) -> Iterator[Capacity]:
+    """Join a running Ray cluster for the length of the block.
+
+    Args:
+        address: Its head's host and port, or "auto" for the cluster that this machine is in.
+        settings: With the CPU back end, no GPU is reserved.
+
+    Yields:
+        How many workers it has room for.
+
+    Raises:
+        InputError: The address is malformed.
+        MachineError: No cluster answers there.
+    """
+    # For "local" Ray would start a cluster, which listens on the network and calls outside hosts.
+    if not re.fullmatch(r"auto|(ray://)?[\w.:\[\]-]+:\d{1,5}", address):
+        raise InputError("--ray takes a running cluster's HOST:PORT, or auto.")
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise InputError(f"Cannot join the Ray cluster at {address}: {error}") from error
+        kind = InputError if isinstance(error, ValueError) else MachineError
+        raise kind(f"Cannot join the Ray cluster at {address}: {error}") from error
     try:
         resources = ray.cluster_resources()
         on_gpus = settings.backend != "cpu" and resources.get("GPU")

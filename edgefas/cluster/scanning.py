@@ -8,7 +8,7 @@ from pathlib import Path
 import ray
 
 from edgefas.cluster.connection import Assignment, connected, worker_detector
-from edgefas.errors import BackendError, Error
+from edgefas.errors import Error, MachineError
 from edgefas.scanning.rows import Scanned, scan_file
 from edgefas.scanning.scanner import Workers
 from edgefas.settings import DetectorSettings
@@ -32,7 +32,7 @@ def _settle(path: Path, task: Future[Scanned | Error], result: Future[Scanned]) 
     elif isinstance(outcome, Error):
         result.set_exception(outcome)
     else:
-        result.set_exception(BackendError(f"Ray failed. Run the scan again to resume. {outcome}"))
+        result.set_exception(MachineError(f"Ray failed. Run the scan again to resume. {outcome}"))
 
 
 @contextmanager

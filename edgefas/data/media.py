@@ -4,8 +4,8 @@ import os
 import threading
 from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,53 +14,26 @@ from edgefas.data.samples import Sample
 from edgefas.errors import InputError, needs_extra
 from edgefas.frames import as_frame
 
+if TYPE_CHECKING:
+    from edgefas.data.videos import Video
+
 VIDEO_SUFFIXES = frozenset(
-    ".3gp .asf .avi .flv .hdf5 .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ts .webm .wmv".split()  # noqa: SIM905
+    ".264 .265 .3g2 .3gp .asf .avi .dav .flv .h264 .h265 .hdf5 .hevc .m2ts .m4v .mjpeg .mjpg "  # noqa: SIM905
+    ".mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv".split()
 )
-_FRAMES_A_SEEK = 60
-"""About as many as a seek has to decode."""
-
-
-class _Video:
-    """OpenCV works a frame's number out from the stated length and rate. With a variable rate, a
-    cut-off end or sound that runs on, that is wrong, so frames are counted and stepped through."""
-
-    def __init__(self, path: Path) -> None:
-        self._path, self._count = path, 0
-        packets = self._open(cv2.CAP_PROP_FORMAT, -1)  # not decoded
-        while packets.grab():
-            self._count += 1
-        self._can_seek = abs(packets.get(cv2.CAP_PROP_FRAME_COUNT) - self._count) <= 1
-        self._capture, self._next = self._open(), 0
-
-    def _open(self, *settings: int) -> cv2.VideoCapture:
-        # An absolute path cannot be taken for a URL.
-        return cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG, settings)
-
-    def frame(self, position: float) -> NDArray[np.uint8]:
-        wanted = int(position * self._count)
-        if wanted < self._next:
-            self._capture, self._next = self._open(), 0
-        if self._can_seek and wanted > self._next + _FRAMES_A_SEEK:
-            self._capture.set(cv2.CAP_PROP_POS_FRAMES, wanted)
-            self._next = wanted
-        for _ in range(self._next, wanted):
-            self._capture.grab()
-        self._next, (found, frame) = wanted + 1, self._capture.read()
-        if not found:
-            raise InputError(f"Cannot read {self._path}: it is missing, damaged or not a video.")
-        return np.asarray(frame, np.uint8)
 
 
 @lru_cache(maxsize=1)
-def _opened(path: Path, changed: float, reader: tuple[int, int]) -> _Video:
+def _opened(path: Path, changed: float, reader: tuple[int, int]) -> "Video":
     """A video's frames are asked for in order. No other process or thread may share its place."""
-    return _Video(path)
+    from edgefas.data.videos import Video  # FFmpeg is slow to load.
+
+    return Video(path)
 
 
 def _video_frame(path: Path, position: float) -> NDArray[np.uint8]:
-    changed = path.exists() and path.stat().st_mtime
-    return _opened(path, changed, (os.getpid(), threading.get_ident())).frame(position)
+    changed = os.path.exists(path) and path.stat().st_mtime  # noqa: PTH110 (It never raises.)
+    return _opened(path, changed, (os.getpid(), threading.get_ident())).frame(position).to_bgr()
 
 
 def _wmca_frame(path: Path, position: float) -> NDArray[np.uint8]:
@@ -79,7 +52,11 @@ def _wmca_frame(path: Path, position: float) -> NDArray[np.uint8]:
 
 
 def read_sample(sample: Sample) -> NDArray[np.uint8]:
-    """BGR, upright."""
+    """Read a sample's picture as BGR, upright and with square pixels.
+
+    Raises:
+        InputError: Its file is missing or damaged.
+    """
     if is_reviewed(sample):
         image = as_frame(reviewed_jpeg(sample)).to_bgr()
     elif sample.position is None:

@@ -7,6 +7,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from edgefas.data.folders import read_folders
 from edgefas.data.footage import read_footage
 from edgefas.data.layouts import LAYOUTS, read_layout
@@ -15,20 +17,19 @@ from edgefas.data.media import VIDEO_SUFFIXES
 from edgefas.data.reviews import STORE_FILE, ReviewStore
 from edgefas.data.samples import LIVE, TRAINING_FRAMES, Sample, check_subjects
 from edgefas.errors import InputError
-from edgefas.files import StrPath, refuse_address
+from edgefas.files import StrPath, checked_path
 from edgefas.images import IMAGE_SUFFIXES, find_files
 
 Loose = Literal["no", "live", "any"]
 
 
 def _read(source: str, loose: Loose, attacks: Collection[str]) -> list[Sample]:
-    path, suffixes = Path(source), IMAGE_SUFFIXES | VIDEO_SUFFIXES
-    refuse_address(source)
+    path, suffixes = checked_path(source, "The data"), IMAGE_SUFFIXES | VIDEO_SUFFIXES
     layout, equals, folder = source.partition("=")
     if equals and not path.exists():
         if layout.lower() not in LAYOUTS:
             raise InputError(f"No layout is called {layout!r}. There are: {', '.join(LAYOUTS)}.")
-        path = Path(folder).expanduser()
+        path = checked_path(os.path.expanduser(folder), "The folder")  # noqa: PTH111 (It never raises.)
         return read_layout(layout.lower(), path, list(find_files(path, suffixes)))
     store = path if path.name == STORE_FILE else path / STORE_FILE
     if store.is_file():
@@ -65,7 +66,7 @@ def load_samples(
     Raises:
         InputError: A source cannot be read, a label is unclear, or a subject is in two splits.
     """
-    is_one = isinstance(sources, str) or not isinstance(sources, Iterable)
+    is_one = isinstance(sources, str | np.ndarray) or not isinstance(sources, Iterable)
     listed: list[Any] = [sources] if is_one else [*sources]  # type: ignore[misc]
     if not all(isinstance(source, str | os.PathLike) for source in listed):
         raise InputError("The data is a path, or a list of paths. Save frames to files first.")

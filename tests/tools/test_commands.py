@@ -108,10 +108,10 @@ import edgefas.__main__
     ("missing", "arguments", "extra"),
     [
         ("psutil", "bench", "bench"),
-        ("av", "stream a.mp4", "stream"),
-        ("av", "serve", "serve"),
+        ("paho", "stream a.mp4", "stream"),
+        ("paho", "serve", "serve"),
         ("fastapi", "serve", "serve"),
-        ("av", "scan . -o a.jsonl", "scan"),
+        ("yaml", "scan . -o a.jsonl", "scan"),
         ("pyarrow", "scan . -o a.parquet", "scan"),
         ("ray", "scan . -o a.jsonl --ray auto", "ray"),
         ("ray", "stream a.mp4 --ray auto", "ray"),

@@ -3,7 +3,6 @@
 import json
 import re
 import threading
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -84,8 +83,8 @@ class Mqtt:
         refuse_expired(event)
         topic = slug(event.camera)
         if isinstance(event, TrackEvent):
-            now, tracks = time.time(), self._live[event.camera] | {event.track: event}
-            live = self._live[event.camera] = {n: e for n, e in tracks.items() if e.is_live_at(now)}
+            tracks = self._live[event.camera] | {event.track: event}
+            live = self._live[event.camera] = {n: e for n, e in tracks.items() if e.seconds_left()}
             # Only a live event may say ON, since each ON starts the sensor's timer again.
             if event.track in live or not live:
                 self._publish(f"{topic}/live", "ON" if live else "OFF")

@@ -29,7 +29,11 @@ class _Encoder:
 
     def __init__(self, size: tuple[int, int]) -> None:
         self._bytes = bytearray()
-        options = {"movflags": "frag_keyframe+empty_moov+delay_moov", "flush_packets": "1"}
+        options = {
+            "movflags": "frag_keyframe+empty_moov+delay_moov",
+            "frag_duration": "1000000",  # In microseconds. A kill loses no more, at any frame rate.
+            "flush_packets": "1",
+        }
         self._container = av.open(self, "w", "mp4", options)  # type: ignore[call-overload]
         self._stream: Any = self._container.add_stream(
             "libx264", 30, {"preset": "ultrafast", "tune": "zerolatency", "g": "30"}
