@@ -19,6 +19,7 @@ export PYTHONUNBUFFERED=1
 run=(python) seconds=1.5 batch=64 rows=65536 every=1 cameras=64
 if [ "${EMULATE:-}" ]; then
   run=(python -m tests.emulator) seconds=0 batch=2 rows=1 every=64 cameras=1
+  budget=${BUDGET:-3600}
   echo "A rehearsal on the emulator: no time below says anything about a GPU." >>"$results"
 fi
 

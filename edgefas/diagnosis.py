@@ -56,7 +56,7 @@ def _versions(*packages: str) -> str:
 
 def _packages(extra: str) -> set[str]:
     """What the installed metadata lists for this extra, and for the extras that it includes."""
-    names = set()
+    names: set[str] = set()
     for wanted in map(Requirement, metadata.requires("edgefas") or ()):
         marker = wanted.marker
         if marker and marker.evaluate({"extra": extra}) and not marker.evaluate({"extra": ""}):

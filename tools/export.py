@@ -59,6 +59,7 @@ def export(
         else:
             rows = (
                 (
+                    str(p.stage + 1),
                     p.form,
                     str(p.faces),
                     f"{p.same_verdict:.1%}",
@@ -70,6 +71,7 @@ def export(
             )
             print_table(
                 (
+                    "Stage",
                     "Form",
                     "Faces",
                     "Same verdict",

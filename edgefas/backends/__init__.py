@@ -41,6 +41,12 @@ def _auto(setup: Setup) -> Backend:
 
 
 def open_backend(name: str, setup: Setup) -> Backend:
+    """Start the back end of this name. "auto" takes TensorRT where it works, and else the CPU.
+
+    Raises:
+        InputError: No back end has the name.
+        BackendError: The one that was named cannot run, or fails its self-check.
+    """
     openers = {"auto": _auto, "tensorrt": _tensorrt, "cpu": _cpu}
     if name not in openers:
         raise InputError(f"backend is one of {', '.join(openers)}, not {name!r}.")

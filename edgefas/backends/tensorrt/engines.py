@@ -112,12 +112,15 @@ class Engine:
         key = network.stored, network.mirror, form, tuple(shapes)
         cached = Entry("plan", *key)
         if not self._load(cached.read()):
-            built = self._build(network, Entry("failure", *key))
-            cached.write(built)
-        self.scratch_bytes: int = max(self.native.device_memory_size_v2, 1)
+            cached.write(self._build(network, Entry("failure", *key)))
         self._stored_kernels, self._kernel_bytes = Entry("kernels", *key), b""
         if is_rtx():
             self._configure_rtx()
+
+    @property
+    def scratch_bytes(self) -> int:
+        """The memory that its largest profile needs while it runs."""
+        return max(self.native.device_memory_size_v2, 1)
 
     def _load(self, stored: bytes | None) -> bool:
         if stored:

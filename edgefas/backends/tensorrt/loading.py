@@ -160,7 +160,8 @@ class Loader:
         self, load: Callable[[Form], Loaded[ScoreRunner]], floats: Sequence[Form]
     ) -> Loaded[ScoreRunner]:
         passed, faults = [], []
-        for forms in (floats, ["int8-tensorrt"]):
+        groups: list[Sequence[Form]] = [floats, ["int8-tensorrt"]]
+        for forms in groups:
             try:
                 passed.append(_first_working(load, forms))
             except BackendError as error:

@@ -5,7 +5,7 @@ Each step's output is compared by itself, in order, so that a failure names the 
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -144,11 +144,11 @@ class BackboneCheck(Check[ScoreRunner]):
     def __call__(self, runner: ScoreRunner) -> Iterator[Deviation]:
         shared, form = runner.workspace, self._form
         which = np.arange(runner.capacity) % len(self._faces)
-        shared.set_faces(*shared.uploads.send([made_up_frame()]), self._faces[which])
+        shared.set_faces(shared.uploads.send([made_up_frame()])[0], self._faces[which])
         runner.launch()
         readings = runner.collect(0)[1]
 
-        expected = self._views[:, which]
+        expected: NDArray[Any] = self._views[:, which]
         views = shared.read(runner.pixels.address, expected.shape, np.uint8)
         yield Deviation("views", "pixels", _worst(views, expected), MAX_PIXEL_ERROR)
         error = _worst(readings.faces[:, :SCORE], self._faces[which, :SCORE])
