@@ -32,6 +32,8 @@ class Picture:
     """Degrees clockwise by which the source asks to be turned."""
     pixel_aspect: float = 1
     """A pixel's width over its height."""
+    is_damaged: bool = False
+    """Whether the decoder had to fill in parts of it, which it does from older pictures."""
 
     def upright(self, rotate: int = 0) -> Frame:
         """The frame as a player shows it, turned clockwise by `rotate` degrees more."""
@@ -66,7 +68,9 @@ def _to_frame(decoded: av.VideoFrame) -> Frame:
 
 def _picture(decoded: av.VideoFrame, pixel_aspect: float = 1) -> Picture:
     clockwise = -90 * round(decoded.rotation / 90) % 360
-    return Picture(partial(_to_frame, decoded), decoded.time, clockwise, pixel_aspect)
+    return Picture(
+        partial(_to_frame, decoded), decoded.time, clockwise, pixel_aspect, decoded.is_corrupt
+    )
 
 
 def decode_on_cpu(packet: "av.Packet[Any]") -> Iterator[Picture]:

@@ -56,7 +56,7 @@ class SiteOptions:
         """
         from edgefas.video.config import load_site
 
-        changes = vars(self) | {"backend": self.backend and self.backend.value}
+        changes: dict[str, Any] = vars(self) | {"backend": self.backend and self.backend.value}
         return load_site(changes.pop("config"), changes.pop("sources") or (), changes)
 
 

@@ -120,7 +120,7 @@ def stream(site_options: SiteOptions, ray: options.Ray = None, json: options.Jso
     if not site.cameras:
         raise InputError("Name a video file or a camera, or give a config with cameras in it.")
     if not ray:
-        return _run(site, Stream(site.addresses, site.open(detector_threads(site))), json, 1)
+        return _run(site, Stream(site.cameras, site.open(detector_threads(site))), json, 1)
     with needs_extra("ray"):
         from edgefas.cluster.connection import connected
         from edgefas.cluster.streaming import ClusterStream

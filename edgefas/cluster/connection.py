@@ -65,8 +65,8 @@ def connected(address: str, settings: DetectorSettings) -> Iterator[Capacity]:
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        kind = InputError if isinstance(error, ValueError) else MachineError
-        raise kind(f"Cannot join the Ray cluster at {address}: {error}") from error
+        fault = InputError if isinstance(error, ValueError) else MachineError
+        raise fault(f"Cannot join the Ray cluster at {address}: {error}") from error
     try:
         resources = ray.cluster_resources()
         on_gpus = settings.backend != "cpu" and resources.get("GPU")

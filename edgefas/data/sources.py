@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from numbers import Integral
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np

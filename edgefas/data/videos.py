@@ -66,8 +66,9 @@ class Video:
         )
 
     def _count_frames(self) -> None:
+        stamps: list[int | None] = []
         with self._open() as container:
-            packets, stamps = container.demux(video_stream(container)), []
+            packets = container.demux(video_stream(container))
             with suppress(av.error.InvalidDataError):  # What comes before the damage is still used.
                 stamps.extend(p.pts for p in packets if p.size and not p.is_discard)
             # Only these formats have an index, and timestamps that never start again.
