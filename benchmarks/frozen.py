@@ -16,7 +16,7 @@ import numpy as np
 import typer
 
 import edgefas
-from edgefas.video.decoding import decode_on_cpu
+from edgefas.decoding import decode_on_cpu
 from edgefas.video.stillness import Box, Stillness
 
 CODECS = {

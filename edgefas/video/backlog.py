@@ -11,10 +11,10 @@ import time
 import zlib
 from collections import OrderedDict
 
+from edgefas.decoding import cpu_decoder_for
 from edgefas.errors import InputError
 from edgefas.video.clock import CameraClock
 from edgefas.video.connections import Connection, Packet, connect
-from edgefas.video.decoding import cpu_decoder_for
 from edgefas.video.sources import Address
 
 _TOLERANCE = 0.15
@@ -96,6 +96,8 @@ class BacklogGuard:
         if len(self._arrivals) > _REMEMBERED_PACKETS:
             self._arrivals.popitem(last=False)
         if packet.age is not None:
+            if packet.age > _MAX_LATE_SECONDS:
+                raise LagError
             self._checked_at = now
             return packet.age
         was_late = clock.is_late

@@ -105,7 +105,8 @@ class Belief:
         self._live_frames += 1
         self._seen_at = self._live_at = now
         self._moved_at = max(self._moved_at, moved_at)
-        self._reason = FROZEN if now - self._moved_at >= STILL_SECONDS else GATHERING
+        is_frozen = now - self._moved_at >= max(STILL_SECONDS, self.patience)
+        self._reason = FROZEN if is_frozen else GATHERING
         if is_confirmed:
             self._confirmations, self._confirmed_at = self._confirmations + 1, now
         if (

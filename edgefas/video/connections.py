@@ -6,18 +6,25 @@ import re
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import av
 import cv2
 
 from edgefas import limits
+from edgefas.decoding import (
+    DECODER_OPTIONS,
+    DecoderFor,
+    Picture,
+    decode_jpeg,
+    video_stream,
+    with_pixel_aspect,
+)
 from edgefas.errors import InputError
 from edgefas.frames import Frame, as_frame
-from edgefas.video.decoding import DECODER_OPTIONS, DecoderFor, Picture, decode_jpeg
 from edgefas.video.jpegs import JPEG_START, split_jpegs
 from edgefas.video.sources import Address, is_file, is_pipeline, usb_device
 
@@ -28,6 +35,7 @@ _SLACK_SECONDS = 0.5
 _CAMERA_OPTIONS = {"rtsp_transport": "tcp", "probesize": "32768", "analyzeduration": "100000"}
 _BODY_OPTIONS = {"probesize": "32", "raw_packet_size": "65536", "recv_buffer_size": "131072"}
 _FIRST_BYTES = 12
+_NO_TIMESTAMPS = cast(int, av.format.Flags.no_timestamps.value)
 _STREAMED_CONTAINERS = b"G", b"FLV", b"\x1a\x45\xdf\xa3"  # MPEG-TS, FLV and Matroska
 _OTHER_PICTURES = rb"\x89PNG|BM|RIFF....WEBP"
 
@@ -42,7 +50,7 @@ class Packet(NamedTuple):
     """Seconds, by the source's own clock."""
     is_keyframe: bool = True
     age: float | None = None
-    """Seconds since it was asked for, if it was. Then it cannot have waited in a queue."""
+    """For a snapshot, which cannot have waited in a queue: the seconds that it took to arrive."""
 
 
 Packets = Generator[Packet, None, None]
@@ -85,24 +93,16 @@ def _demux(container: "av.container.InputContainer", is_whole: bool) -> Iterator
 def _video_packets(
     container: "av.container.InputContainer", decoder_for: DecoderFor, is_whole: bool = False
 ) -> Packets:
-    if not container.streams.video:
-        raise InputError("it holds no video")
-    stream = container.streams.video[0]
-    if stream.codec_context is None:
-        raise InputError("its codec is not one that FFmpeg knows")
-    stream.codec_context.options = dict(DECODER_OPTIONS)
+    stream = video_stream(container)
     if is_whole:
         stream.thread_type = "AUTO"  # frame threads would add delay to a camera
     decode = decoder_for(stream)
 
     def pictures(packet: Any) -> Iterator[Picture]:
-        for picture in decode(packet):
-            # The container's flag wins, as in a player. A camera's comes with its first key frame.
-            aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio
-            yield replace(picture, pixel_aspect=float(aspect or 1))
+        return (with_pixel_aspect(picture, stream) for picture in decode(packet))
 
     # For a bare stream FFmpeg makes timestamps up, and they say nothing of delay.
-    has_stamps = not container.format.flags & av.format.Flags.no_timestamps.value
+    has_stamps = not container.format.flags & _NO_TIMESTAMPS
     for packet in _demux(container, is_whole):
         if not (packet.size or is_whole):  # The empty one at the end would flush old pictures.
             continue
@@ -134,6 +134,8 @@ class _Body:
     def start(self) -> bytes:
         """Its first bytes, which stay to be read."""
         while len(self._unread) < _FIRST_BYTES and (chunk := next(self._chunks, b"")):
+            if not self._unread:  # A camera may send its headers before it takes the picture.
+                self.opened_at = time.monotonic()
             self._unread += chunk
         return self._unread
 

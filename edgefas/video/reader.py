@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import av
 
+from edgefas.decoding import DecoderFor, Picture
 from edgefas.errors import Error, InputError, safe_cause
 from edgefas.video import connections
 from edgefas.video.backlog import BacklogGuard, LagError
 from edgefas.video.clock import MAX_LAG, CameraClock, FileClock
 from edgefas.video.connections import Connection, Packet
-from edgefas.video.decoding import DecoderFor, Picture
 from edgefas.video.events import CameraStatus
 from edgefas.video.sources import Address, is_file
 
@@ -22,6 +22,7 @@ BACK_OFF = 0.25, 10.0
 BARREN_SECONDS = 10.0
 """Packets with no picture for this long mean that headers were lost, so it reconnects."""
 TIMED_OUT = "timed out"
+_MAX_FRAME_AGE = 0.4
 _READ_AHEAD = 4
 _STEADY_SECONDS = 10
 _MAX_PAUSE = 3.0
@@ -44,6 +45,8 @@ class Shot:
     """Seconds into the file, or since the stream began. It never runs backwards."""
     captured: float
     """On the monotonic clock."""
+    expires: float = math.inf
+    """When it is too old to be worth judging, on the same clock."""
 
 
 @dataclass(frozen=True)
@@ -192,9 +195,11 @@ class Reader:
                 gate.close()
                 self._status.damaged += 1
             else:
+                # No fresher snapshot is on its way, so its age is no reason to pass over it.
+                expires = now + _MAX_FRAME_AGE - lag + (packet.age or 0)
                 for picture in filter(gate.is_current, pictures):
                     last_picture, self._captured = now, max(self._captured, now - lag)
-                    self._put(Shot(picture, self._captured - self.started, now - lag))
+                    self._put(Shot(picture, self._captured - self.started, now - lag, expires))
             free_at = time.monotonic()
             overwork = min(overwork + free_at - now, 2 * MAX_LAG)
         return False

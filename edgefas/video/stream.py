@@ -7,11 +7,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from edgefas.decoding import cpu_decoder_for
 from edgefas.detector import Detector
 from edgefas.errors import InputError
 from edgefas.evidence import Evidence
 from edgefas.frames import Frame
-from edgefas.video import decoding, nvdec
+from edgefas.video import nvdec
 from edgefas.video.alerts import UnfamiliarRun
 from edgefas.video.events import CameraEvent, CameraStatus, Event, TrackEvent, has_expired
 from edgefas.video.orientation import RotationCheck
@@ -22,7 +23,6 @@ from edgefas.video.tracker import Sighting, Tracker
 log = logging.getLogger(__name__)
 FILE_ENDED = "the file ended"
 _TICK_SECONDS = 0.05
-_MAX_FRAME_AGE = 0.4
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Stream:
 
     def __iter__(self) -> Iterator[Event]:
         on_gpu = self.detector.runner.stream is not None
-        decoder_for = nvdec.decoder_for if on_gpu else decoding.cpu_decoder_for
+        decoder_for = nvdec.decoder_for if on_gpu else cpu_decoder_for
         cameras = [
             _Camera(
                 self.status[name],
@@ -167,7 +167,7 @@ class Stream:
         """All is worked out before anything is yielded, so a slow consumer ages no frame."""
         ready, detector = [], self.detector
         for camera, shot in batch:
-            if not camera.reader.is_file and time.monotonic() - shot.captured > _MAX_FRAME_AGE:
+            if time.monotonic() > shot.expires:
                 camera.status.dropped += 1
                 continue
             try:

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import edgefas
-from edgefas.video import connections, decoding, reader
+from edgefas import decoding
+from edgefas.video import connections, reader
 from edgefas.video.addresses import expand, public_name
 from edgefas.video.config import Site, load_site
 from edgefas.video.service import Service

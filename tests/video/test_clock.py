@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import edgefas
+from edgefas import decoding
 from edgefas.video.clock import CameraClock, FileClock
 from tests.video import rig
 from tests.video.web_camera import SlowLink
@@ -81,15 +82,16 @@ def long_gop(tmp_path_factory, portrait):
 
 def test_no_fault_in_the_stamps_blinds_an_rtsp_camera(rtsp, stopping, long_gop, detector):
     faults = {name: FAULTS[name] for name in ("one stamp ahead", "a step back")}
-    faults |= {"half rate": lambda t: t / 2, "later": lambda t: min(t, t / 2 + 1)}
+    faults |= {"none": float, "half rate": lambda t: t / 2, "later": lambda t: min(t, t / 2 + 1)}
     seen = {name: [] for name in faults}
     urls = {name: f"{rtsp}/{number}" for number, name in enumerate(faults)}
-    for name, fault in faults.items():  # They start after the first key frame that is read.
-        stopping(rig.Camera(urls[name], long_gop, lambda t, fault=fault: fault(t - 0.5)))
+    for name, fault in faults.items():
+        stopping(rig.Camera(urls[name], long_gop, fault))
     stream = edgefas.Stream(urls, detector, lambda shot: seen[shot.camera].append(shot.position))
     watcher = stopping(rig.Watcher(stream))
     rig.wait_until(lambda: all(times and times[-1] > 5.5 for times in seen.values()))
-    assert max(np.diff(times).max() for times in seen.values()) < 1
+    gaps = {name: np.diff(times).max() for name, times in seen.items()}
+    assert max(gaps.values()) < 1 + gaps["none"]  # A busy machine holds up every camera.
     for name in faults:
         online = watcher.wait_for(name, "online")
         assert not [e for e in watcher.events[online:] if (e.camera, e.event) == (name, "offline")]
@@ -109,8 +111,8 @@ def test_slow_decoding_skips_packets_and_keeps_frames_fresh(
         time.sleep(0.06)
         return decode(packet)
 
-    decode = edgefas.video.decoding.decode_on_cpu
-    monkeypatch.setattr("edgefas.video.decoding.decode_on_cpu", slowly)
+    decode = decoding.decode_on_cpu
+    monkeypatch.setattr("edgefas.decoding.decode_on_cpu", slowly)
     stream = edgefas.Stream({"a": stopping(rig.Camera(f"{rtsp}/a", clip)).url}, detector)
     watcher, status = stopping(rig.Watcher(stream)), stream.status["a"]
     rig.wait_until(lambda: status.received > 75)

@@ -10,8 +10,8 @@ import pytest
 
 import edgefas
 from edgefas.bundle import Bundle
+from edgefas.decoding import decode_on_cpu
 from edgefas.frames import as_frame
-from edgefas.video.decoding import decode_on_cpu
 from edgefas.video.tracker import Tracker
 from edgefas.views import Views
 from tests.toy_stages import TOY, with_limits

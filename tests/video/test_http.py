@@ -61,6 +61,17 @@ def test_a_snapshot_camera_is_polled(stopping, watch, portrait, suffix, send):
     assert server.requests <= 1 + 10 * (time.monotonic() - started)
 
 
+def test_a_snapshot_that_is_slow_to_arrive_is_judged_at_its_true_age(stopping, watch, portrait):
+    def answer(request):
+        yield from unsized(jpeg[:999])
+        time.sleep(0.5)
+        yield jpeg[999:]
+
+    jpeg = encoded(portrait)[0]
+    watcher = watch(stopping(WebServer(answer)).url)
+    assert rig.wait_until(lambda: watcher.stream.status["door"].frame_age) > 0.3
+
+
 def test_a_digest_login_works_and_a_wrong_one_is_named(stopping, watch, portrait):
     def md5(*parts):
         return hashlib.md5(":".join(parts).encode()).hexdigest()

@@ -12,7 +12,7 @@ import pytest
 
 import edgefas
 from edgefas.frames import as_frame
-from edgefas.video.orientation import upright
+from edgefas.upright import upright
 from tests.video import rig
 from tests.video.rig import frames_of, tracks_of
 
