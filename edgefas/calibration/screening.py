@@ -18,19 +18,18 @@ _MAX_LISTED = 10
 def scores_as_attack(bundle: Bundle, measured: Measurements) -> NDArray[np.float64]:
     """Return 1 for each face that clearly scores as an attack, else 0, or NaN for a poor capture.
 
-    The distance does not count: an attack on a new camera is often unfamiliar too, and to make it
-    familiar is just what calibration would do.
+    One stage's word is enough. The distance does not count: an attack on a new camera is often
+    unfamiliar too, and to make it familiar is just what calibration would do.
     """
-    policy, limits = bundle.policy(), bundle.stages[-1].description.thresholds
-    return np.array(
-        [
-            np.nan
-            if capture_fault(item, policy.gates, policy.min_face_size)
-            else item.last.logit < limits[item.views - 1].spoof_logit
-            for item in measured.evidence(bundle)
-        ],
-        float,
-    )
+    policy, scores = bundle.policy(), []
+    for item in measured.evidence(bundle):
+        is_attack = any(
+            answer.logit < stage.description.thresholds[item.views - 1].spoof_logit
+            for stage, answer in zip(bundle.stages, (item, item.last), strict=False)
+        )
+        is_poor = capture_fault(item, policy.gates, policy.min_face_size)
+        scores.append(np.nan if is_poor else is_attack)
+    return np.array(scores, float)
 
 
 def refuse_attacks_as_live(

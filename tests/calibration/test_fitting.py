@@ -124,3 +124,11 @@ def test_stills_are_refused_when_a_large_share_are_attacks(cascade, measured, wr
             refuse_attacks_as_live(wary, mixed, number_tracks(mixed))
     else:
         assert refuse_attacks_as_live(wary, mixed, number_tracks(mixed)) is None
+
+
+@pytest.mark.parametrize("fooled", [0, 1])
+def test_one_stage_is_enough_to_refuse_footage(cascade, measured, fooled):
+    attacks = relabelled(measured[~measured.live], slice(None), "live")
+    attacks.stages[fooled].heads[:] = 9
+    with pytest.raises(InputError, match="scores as an attack"):
+        refuse_attacks_as_live(cascade, attacks, number_tracks(attacks))

@@ -20,10 +20,12 @@ from edgefas.frames import as_frame
 from edgefas.graphs.standalone import INPUTS, standalone
 from edgefas.networks import BACKBONE_OUTPUTS
 from edgefas.probes import probe_error, probe_outputs, probe_views
+from edgefas.training.checkpoint import checkpoint_of
 from edgefas.training.export import trace
 from edgefas.views import Views
 from tests.graphs.test_transformer import Tiny
 from tests.toy_stages import TOY, with_limits
+from tests.training.test_trainer import toy
 
 BOXES = [(180, 62, 90, 112), (170, 60, 100, 120), (300, 300, 99, 99)]
 FORMS = ["int8", "int8-tensorrt", "fp16", "fp32"]
@@ -94,6 +96,23 @@ def test_a_transformer_is_not_quantised_twice(exported, site, tmp_path):
     twice = exporter.export(site / "live", tmp_path / "out", model=path)
     assert twice.bundle.network != once.bundle.network
     assert twice.bundle.second.network == once.bundle.second.network
+
+
+def test_each_stage_comes_from_its_own_checkpoint(cli, site, tmp_path):
+    model, other = tmp_path / "model.edgefas", tmp_path / "other.edgefas"
+    for path, size in ((model, 32), (other, 40)):
+        settings = toy({"precision": "fp32", "views.size": size, "schedule.steps": 30})
+        done = cli("train", site, "-o", path, *settings)
+        assert done.status == 0, done.err
+    trained = replace(Bundle.load(model), second=Bundle.load(other))
+    trained.save(model)
+    checkpoint_of(other).rename(checkpoint_of(model, 1))
+    for named in (0, 1):
+        result = exporter.export(
+            site / "live", tmp_path / "out", model=checkpoint_of(model, named), precision="fp32"
+        )
+        for ours, theirs in zip(result.bundle.stages, trained.stages, strict=True):
+            np.testing.assert_allclose(ours.probe_outputs, theirs.probe_outputs, atol=1e-4)
 
 
 def test_an_export_keeps_a_calibrated_bundle(site, tmp_path):
