@@ -109,7 +109,7 @@ def test_the_references_are_computed_once(emulate, monkeypatch):
 def test_aligned_views_and_another_locator_pass(emulate, shared):
     emulate()
     bundle = Bundle.load(TOY)
-    views = Views(**dict(bundle.description.views) | {"align": True})
+    views = Views(**bundle.description.views.model_dump() | {"align": True})
     locator = shared / "models" / "face_detection_yunet_2023mar.onnx"
     assert edgefas.Detector(bundle.changed(views=views), locator=locator).backend == "tensorrt"
 
