@@ -85,7 +85,7 @@ class Case:
         known_to_pass: int,
     ) -> None:
         self.bundle, self.views, self._known_to_pass = bundle, views, known_to_pass
-        rows, self._evidence = measured.case(bundle, views)
+        rows, self._evidence = measured.case(bundle, views, of_last_stage=True)
         self.live, self._tracks = measured.live[rows], tracks[rows]
         self._distances = np.array([item.last.distance for item in self._evidence])
         self._logits = np.array([item.last.logit for item in self._evidence])
@@ -97,11 +97,14 @@ class Case:
 
     def _route(self, min_logit: float = -FARTHEST, max_distance: float = FARTHEST) -> None:
         """Let the first of two stages find nothing clear beyond these limits."""
-        if self.bundle.second:
-            limits = self.bundle.description.thresholds[self.views - 1]
+        if self.bundle.second is None:
+            return
+        # The first stage may judge some of these faces on another number of views.
+        for views in {self.views, *(item.views for item in self._evidence)}:
+            limits = self.bundle.description.thresholds[views - 1]
             self.bundle = _with_thresholds(
                 self.bundle,
-                self.views,
+                views,
                 live_logit=max(limits.live_logit, min_logit),
                 max_distance=min(limits.max_distance, max_distance),
             )

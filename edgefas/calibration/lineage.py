@@ -107,20 +107,20 @@ def check_export_destination(output: Path, path: Path, model: Bundle) -> None:
         raise _loss(output, replaced, model, remedy)
 
 
-def check_training_destination(output: Path, checkpoint: Path) -> None:
-    """Let a training run replace only its own earlier result, and only if that is as it was.
+def check_training_destination(output: Path, is_resuming: bool) -> None:
+    """Let a training run replace only the bundle that the same run wrote.
 
     Args:
-        output: Where the bundle goes.
-        checkpoint: Where the run keeps its state. If there is none, the run is new.
+        output: Where the result goes.
+        is_resuming: Whether the run's checkpoint lies beside it.
 
     Raises:
-        InputError: `output` is no bundle, comes from another run, or has been calibrated.
+        InputError: `output` is no bundle, or holds what would be lost.
     """
     check_destination(output)
     remedy = "Choose another output, or delete it first."
     replaced = _replaced(output, remedy)
-    if replaced and not checkpoint.exists():
+    if replaced and not is_resuming:
         raise InputError(f"{output} holds another model, which would be lost. {remedy}")
     if replaced and _ACCOUNT in replaced.description.thresholds_note:
         raise InputError(f"{output} is calibrated. That would be lost. {remedy}")

@@ -129,16 +129,20 @@ class Measurements:
         """Return what a Detector says of each face: the second stage is asked only in doubt."""
         return judge_as_detector(bundle.policy(), self.evidence(bundle, correction))
 
-    def case(self, bundle: Bundle, views: int) -> tuple[NDArray[np.intp], list[Evidence]]:
+    def case(
+        self, bundle: Bundle, views: int, of_last_stage: bool = False
+    ) -> tuple[NDArray[np.intp], list[Evidence]]:
         """The rows that thresholds for so many views would decide, and their evidence.
 
-        A whole frame counts for both cases, since it can be judged as a crop too.
+        A whole frame counts for both cases, since it can be judged as a crop too. Two stages
+        may need different surroundings; the views are the first one's unless `of_last_stage`.
         """
         policy = bundle.policy()
         evidence = self.evidence(bundle, as_crops=views == 1)
         rows = [
             row
             for row, item in enumerate(evidence)
-            if item.views == views and not capture_fault(item, policy.gates, policy.min_face_size)
+            if (item.last if of_last_stage else item).views == views
+            and not capture_fault(item, policy.gates, policy.min_face_size)
         ]
         return np.array(rows, np.intp), [evidence[row] for row in rows]

@@ -24,7 +24,7 @@ def scores_as_attack(bundle: Bundle, measured: Measurements) -> NDArray[np.float
     policy, scores = bundle.policy(), []
     for item in measured.evidence(bundle):
         is_attack = any(
-            answer.logit < stage.description.thresholds[item.views - 1].spoof_logit
+            answer.logit < stage.description.thresholds[answer.views - 1].spoof_logit
             for stage, answer in zip(bundle.stages, (item, item.last), strict=False)
         )
         is_poor = capture_fault(item, policy.gates, policy.min_face_size)

@@ -18,7 +18,7 @@ from edgefas.locator import Locator
 from edgefas.networks import Network
 from edgefas.policy import MIN_FACE_SIZE
 from edgefas.progress import track
-from edgefas.views import Views
+from edgefas.views import Quality, Views
 
 
 def first_cuts(
@@ -32,11 +32,14 @@ def first_cuts(
 def cut_again(cuts: Iterable[Cut], views: Views) -> Iterator[Cut]:
     """Cut the same faces to another stage's views.
 
-    They keep the first stage's measures of quality, which are the only ones that a Detector uses.
+    They keep the first stage's measures of quality, on which a Detector applies the gates. Only
+    the surroundings are measured again, since they decide how many of the views count.
     """
     for cut in cuts:
-        pixels, _ = views.cut(as_frame(read_sample(cut.face.sample)), cut.face.row[None])
-        yield cut._replace(pixels=pixels[:, 0])
+        pixels, (own,) = views.cut(as_frame(read_sample(cut.face.sample)), cut.face.row[None])
+        quality = Quality(*cut.quality)._replace(surroundings=Quality(*own).surroundings)
+        seen = 1 if cut.face.sample.is_crop else views.seen(quality)
+        yield Cut(replace(cut.face, views=seen), pixels[:, 0], np.array(quality, np.float32))
 
 
 def measure(

@@ -17,7 +17,7 @@ def _altered(picture: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np
     size = len(picture)
     steps = np.arange(size) * 2 ** rng.uniform(-1.5, 1.5)
     rows, columns = ((steps + rng.integers(size)).astype(int) % size for _ in range(2))
-    moved = np.rot90(picture, rng.integers(4))[np.ix_(rows, columns)][..., rng.permutation(3)]
+    moved = np.rot90(picture, int(rng.integers(4)))[np.ix_(rows, columns)][..., rng.permutation(3)]
     contrast = 2 ** rng.uniform(-1.5, 1.5) * rng.choice([1, 1, 1, -1])
     return (moved - moved.mean()) * contrast + rng.uniform(50, 200) + rng.normal(0, 15, 3)
 

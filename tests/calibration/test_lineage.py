@@ -76,14 +76,12 @@ def test_an_export_replaces_only_what_it_descends_from(holding, there, named, me
 
 
 def test_training_replaces_only_its_own_untouched_result(holding, tmp_path):
-    checkpoint = tmp_path / "out.safetensors"
-    check_training_destination(tmp_path / "out", checkpoint)
+    check_training_destination(tmp_path / "out", False)
     with pytest.raises(InputError, match="another model"):
-        check_training_destination(holding("base"), checkpoint)
-    checkpoint.touch()
-    check_training_destination(holding("base"), checkpoint)
+        check_training_destination(holding("base"), False)
+    check_training_destination(holding("base"), True)
     with pytest.raises(InputError, match="is calibrated"):
-        check_training_destination(holding("child"), checkpoint)
+        check_training_destination(holding("child"), True)
 
 
 def test_a_bundle_from_a_later_release_is_kept(tmp_path):

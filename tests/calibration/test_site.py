@@ -1,5 +1,6 @@
 import re
 import shutil
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from edgefas.calibration.site import calibrate
 from edgefas.calibration.stages import measure
 from edgefas.calibration.tracks import number_tracks
 from edgefas.data.sources import load_samples
+from edgefas.views import Views
 from tests.toy_stages import TOY
 
 
@@ -69,6 +71,23 @@ def test_the_tables_are_what_a_detector_says(cascade, measured):
         theirs = detector.policy.judge(item)
         assert (ours.verdict, ours.reason) == (theirs.verdict, theirs.reason)
         assert ours.confidence == pytest.approx(theirs.confidence, rel=0.01)
+
+
+def test_a_second_stage_may_need_other_surroundings(cascade, site):
+    def with_views(**changes):
+        views = Views(**cascade.description.views.model_dump() | changes)
+        return replace(cascade, second=cascade.second.changed(views=views))
+
+    samples = load_samples(site)[:12]
+    usual = np.median(measure(with_views(context=4), samples).second.quality[:, -1])
+    bundle = with_views(context=4, min_surroundings=usual)
+    measured, detector = measure(bundle, samples), Detector(bundle, "cpu")
+    evidence = measured.evidence(bundle)
+    assert {item.second.views for item in evidence} == {1, 2}
+    for sample, ours in zip(measured.samples, evidence, strict=True):
+        (theirs,) = detector.confirm(sample.path, detector.evidence(sample.path))
+        assert (ours.views, ours.second.views) == (theirs.views, theirs.second.views)
+        assert ours.second.distance == pytest.approx(theirs.second.distance, rel=0.01)
 
 
 def test_a_second_calibration_keeps_the_attack_that_the_first_added(cli, model, site, tmp_path):
