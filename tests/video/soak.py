@@ -28,7 +28,7 @@ from tests.video.web_camera import MotionJpeg
 RATE, PRESENT, PERIOD = 5, 4, 7
 """Every camera shows a person for the first 4 seconds of every 7."""
 CLOCK_STEPS = -3600, 0.7, 365 * 86_400, -0.7, -365 * 86_400, 3600
-MAX_GROWTH_MB = 20
+MAX_GROWTH_MB, MAX_NEW_THREADS = 20, 20
 # Each line on its standard input steps the command's wall clock.
 WITH_FAKE_CLOCK = """
 import sys, threading, time
@@ -117,7 +117,7 @@ def main(minutes, stack):
         itertools.cycle(CLOCK_STEPS),
     )
     usual_limit = process.rlimit(resource.RLIMIT_FSIZE)
-    memory, failures = [], []
+    memory, threads, failures = [], [], []
 
     def wait(seconds):
         for _ in range(2):
@@ -144,8 +144,9 @@ def main(minutes, stack):
         recording = sum(path.stat().st_size > 1000 for path in (folder / "record").iterdir())
         elapsed = (time.monotonic() - started) / 60
         memory.append(process.memory_info().rss / 1e6)
+        threads.append(process.num_threads())
         print(
-            f"{elapsed:4.1f} min: {memory[-1]:.1f} MB, {process.num_threads()} threads, "
+            f"{elapsed:4.1f} min: {memory[-1]:.1f} MB, {threads[-1]} threads, "
             f"{process.num_fds()} files, {process.cpu_percent():.0f}% of a core; of {len(cameras)} "
             f"cameras {len(judge.live)} live and {recording} recording; {len(judge.stale)} stale",
             flush=True,
@@ -157,11 +158,13 @@ def main(minutes, stack):
     child.terminate()
     for reader in readers:
         reader.join()
-    growth = np.median(memory[-5:]) - np.median(memory[1:6] or memory)
+    span = np.clip(len(memory) // 3, 1, 5)
+    growth = np.median(memory[-span:]) - np.median(memory[:span])
     print(f"Memory grew by {growth:.1f} MB. The latest live came {judge.latest:.2f} s after its")
     print(f"person had left. The command ended with status {child.wait()}: {log[-1].strip()}")
     failures += [f"A stale live: {event}" for event in judge.stale]
     failures += ["Memory grew."] * int(growth > MAX_GROWTH_MB)
+    failures += ["Threads piled up."] * (max(threads) - threads[0] > MAX_NEW_THREADS)
     failures += ["The full disk was not reported."] * (not child.returncode)
     failures += ["".join(log)] * any("Traceback" in line for line in log)
     print("\n".join(failures) or "Every check passed.")
