@@ -9,7 +9,6 @@ import typer
 
 import edgefas
 from benchmarks.race import race, report
-from edgefas.backends import prepare
 from edgefas.bench.scenes import Scenes
 from edgefas.bench.timing import placed, time_detector
 from edgefas.data.manifest import read_manifest
@@ -63,7 +62,7 @@ def same_verdicts(manifest: Path, step: int = 1) -> tuple[float, int]:
     gpu, cpu = edgefas.Detector(backend="tensorrt"), edgefas.Detector(backend="cpu")
     same = []
     for frame in map(as_frame, paths):
-        prepare(gpu.runner, *frame.size)  # or the CPU would stand in for the locator's engine
+        gpu.runner.prepare(*frame.size)  # or the CPU would stand in for the locator's engine
         ours, theirs = ([face.verdict for face in each.predict(frame)[:1]] for each in (gpu, cpu))
         same.append(ours == theirs)
     return float(np.mean(same)), len(same)

@@ -23,7 +23,7 @@ from pydantic import (
 from edgefas import limits
 from edgefas.errors import InputError, ModelError
 from edgefas.evidence import Correction, logit_columns
-from edgefas.files import StrPath, atomic_write
+from edgefas.files import StrPath, atomic_write, checked_path
 from edgefas.gaussians import Gaussians
 from edgefas.networks import Form
 from edgefas.policy import MIN_FACE_SIZE, Gates, GaussianName, Policy, Thresholds
@@ -114,10 +114,8 @@ class Bundle:
         if self.second is None:
             return
         ours, theirs = self.description.views, self.second.description.views
-        if self.second.second or ours.model_dump(exclude={"size"}) != theirs.model_dump(
-            exclude={"size"}
-        ):
-            raise ModelError("A second stage has the first one's views, at any size, and no third.")
+        if self.second.second or ours.count != theirs.count:
+            raise ModelError("A second stage has as many views as the first, and no third stage.")
 
     @property
     def stages(self) -> tuple["Bundle", ...]:
@@ -160,7 +158,7 @@ class Bundle:
     @classmethod
     def load(cls, path: StrPath | None = None) -> "Bundle":
         """None for the starter."""
-        path = STARTER if path is None else Path(path)
+        path = STARTER if path is None else checked_path(path, "model")
         try:
             with zipfile.ZipFile(path) as archive:
                 return _unpack(archive)

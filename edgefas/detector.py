@@ -40,7 +40,7 @@ class Detector:
     locator: None for the built-in one, "yunet", or an ONNX file.
     min_face_size: smaller faces are `too_small`, or not found. A face's size is sqrt(w * h).
     tta: average each view with its mirror image, at twice the backbone's cost.
-    precision: by default INT8, or FP16 where TensorRT's INT8 engine fails its check.
+    precision: by default INT8 on the CPU, and on a GPU the fastest that passes its check.
     threads: for the CPU back end; by default one a core, up to four.
     """
 

@@ -1,6 +1,5 @@
 """The views of a face that the network sees. Training and inference cut them with this code."""
 
-from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -35,11 +34,11 @@ class Views(Schema):
     min_surroundings: Annotated[float, Field(ge=1)] = 1.5
     """With less than this in the picture, in face sizes, view 0 is judged alone."""
 
-    @cached_property
+    @property
     def count(self) -> int:
         return 1 if self.context is None else 2
 
-    @cached_property
+    @property
     def geometry(self) -> tuple[int, int, float, bool]:
         """As the kernels take it."""
         return self.size, self.count, self.context or 1.0, self.align

@@ -8,7 +8,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 from edgefas import Detector, InputError
-from edgefas.backends import prepare
 from edgefas.bundle import Bundle
 from edgefas.policy import MIN_FACE_SIZE
 
@@ -92,7 +91,7 @@ def export(
 
         detector = Detector(bundle, "tensorrt", locator=locator, min_face_size=min_face_size)
         for size in frames_up_to_4k(min_face_size):
-            prepare(detector.runner, *size)
+            detector.runner.prepare(*size)
         log.info("The engines are ready, in %s.", detector.precision)
         if json:
             print_json({"engines": detector.precision, "device": detector.runner.device})

@@ -10,7 +10,7 @@ from typer import Option
 from edgefas.errors import InputError, needs_extra
 
 from . import options
-from .output import print_json
+from .output import print_json, reserve_output
 from .signals import stop_on_signals
 from .site_options import SiteOptions, takes_site_options
 
@@ -55,6 +55,6 @@ def serve(
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
         log.info("The console is at %s, and the API's page at %s/docs", url, url)
-        if json:
-            print_json({"url": url})
+        if json:  # A GPU's decoder prints to standard output, which is for JSON alone.
+            print_json({"url": url}, os.fdopen(reserve_output(), "w", closefd=False))
         server.serve_on(listener)

@@ -48,18 +48,6 @@ def open_backend(name: str, setup: Setup) -> Backend:
         BackendError: The one that was named cannot run, or fails its self-check.
     """
     openers = {"auto": _auto, "tensorrt": _tensorrt, "cpu": _cpu}
-    if name not in openers:
+    if not isinstance(name, str) or name not in openers:
         raise InputError(f"backend is one of {', '.join(openers)}, not {name!r}.")
     return openers[name](setup)
-
-
-def prepare(backend: Backend, width: int, height: int) -> None:
-    """Wait until the back end handles frames of this size at its full speed.
-
-    Raises:
-        BackendError: An engine for that size does not build, or fails the self-check.
-    """
-    from edgefas.backends.tensorrt import TensorRtBackend
-
-    if isinstance(backend, TensorRtBackend):
-        backend.prepare(width, height)

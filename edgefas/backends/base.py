@@ -71,6 +71,14 @@ class Backend(ABC):
             )
         return chosen
 
+    def prepare(self, width: int, height: int) -> object:
+        """Wait until frames of this size are handled at full speed.
+
+        Raises:
+            BackendError: An engine for that size does not build, or fails the self-check.
+        """
+        return None
+
     def lap(self, stage: str) -> None:
         if self.on_lap:
             self.on_lap(stage)

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.backends import prepare
 from edgefas.detector import Detector
 from edgefas.errors import Error
 from edgefas.frames import as_frame
@@ -91,7 +90,7 @@ def _stage_times(detector: Detector, call: Callable[[], object], calls: int) -> 
 
 def time_detector(detector: Detector, frames: Sequence[object], seconds: float) -> Timing:
     """Time `predict` on one frame, or `predict_batch` on several of one size, for some seconds."""
-    prepare(detector.runner, *as_frame(frames[0]).size)
+    detector.runner.prepare(*as_frame(frames[0]).size)
 
     def call() -> object:
         return detector.predict(frames[0]) if len(frames) == 1 else detector.predict_batch(frames)

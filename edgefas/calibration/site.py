@@ -22,7 +22,7 @@ from edgefas.data.reviews import is_reviewed
 from edgefas.data.samples import CALIBRATION_FRAMES, LIVE, UNKNOWN_ATTACK
 from edgefas.data.sources import load_samples
 from edgefas.errors import InputError
-from edgefas.files import StrPath
+from edgefas.files import StrPath, checked_path
 from edgefas.results import Face
 from edgefas.schema import explain
 
@@ -119,7 +119,8 @@ def calibrate(
     except ValidationError as error:
         raise InputError(f"Cannot calibrate: {explain(error)}") from error
     named = Bundle.load(model)
-    original = starting_point(Path(output), Path(model) if model else None, named, overwrite)
+    output = checked_path(output, "output")
+    original = starting_point(output, Path(model) if model else None, named, overwrite)
     if original is not named:
         log.info("Building on %s. With --overwrite, it would be replaced.", output)
 

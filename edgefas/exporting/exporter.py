@@ -17,7 +17,7 @@ from edgefas.data.samples import spread_over
 from edgefas.data.sources import load_samples
 from edgefas.errors import InputError, needs_extra
 from edgefas.evidence import Correction
-from edgefas.files import StrPath, atomic_write
+from edgefas.files import StrPath, atomic_write, checked_path
 from edgefas.graphs.derive import derive
 from edgefas.graphs.standalone import standalone
 from edgefas.graphs.transformer import is_transformer
@@ -104,13 +104,13 @@ def export(
         raise InputError(
             f"A bundle stores int8 or fp32, not {precision!r}. FP16 derives from either."
         )
-    path = Path(model or STARTER)
+    path, output = checked_path(model or STARTER, "model"), checked_path(output, "output")
     if is_trained := path.suffix == ".safetensors":
         path, source, networks = _from_checkpoint(path)
     else:
         source = Bundle.load(path)
         networks = [derive(stage.network, "fp32") for stage in source.stages]
-    check_export_destination(Path(output), path, source)
+    check_export_destination(output, path, source)
 
     samples = load_samples(data, 32, "any")
     samples = spread_over([sample for sample in samples if sample.split != "test"], MOST_FACES)

@@ -53,4 +53,4 @@ class Server(uvicorn.Server):
             self.run([listener])
         if self._station.failure:
             raise self._station.failure
-        raise_faults(self._station._service.outboxes)
+        raise_faults(self._station.outboxes)

@@ -31,6 +31,7 @@ class Station:
         collectors = [Collector(store)] if store else []
         self._service = Service(site, self.stream, {}, [self.feed, *collectors])
         self._service.outboxes += (collector.outbox for collector in collectors)
+        self.outboxes = self._service.outboxes
         self.batcher = Batcher(self.model, worker_count())
         self.failure: BaseException | None = None
         self._stopping = threading.Event()

@@ -44,11 +44,6 @@ class Site(DetectorSettings):
     record: Path | None = None
     """A folder for annotated video."""
 
-    @property
-    def addresses(self) -> dict[str, Camera]:
-        """The cameras, as `Stream` takes them."""
-        return self.cameras
-
 
 def name_cameras(sources: Sequence[str], taken: Collection[str] = ()) -> dict[str, str]:
     seen: Counter[str] = Counter()

@@ -17,7 +17,7 @@ from edgefas.errors import BackendError
 from edgefas.frames import Frame, as_frame
 from edgefas.gpu.arrays import DeviceView, packed_strides
 from edgefas.gpu.runtime import cuda
-from edgefas.video.decoding import DECODER_OPTIONS, Decode, Picture, decode_on_cpu, nv12_format
+from edgefas.decoding import DECODER_OPTIONS, Decode, Picture, decode_on_cpu, nv12_format
 
 log = logging.getLogger(__name__)
 MAX_HELD_PACKETS = 1000

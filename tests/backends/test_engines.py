@@ -7,7 +7,6 @@ import time
 import pytest
 
 import edgefas
-from edgefas.backends import prepare
 from edgefas.backends.tensorrt import locators, runners
 from edgefas.backends.tensorrt.cache import forget_outcomes
 from edgefas.backends.tensorrt.engines import FAILURE_SECONDS, Engine
@@ -144,7 +143,7 @@ def test_no_frame_waits_for_an_engine_that_is_being_built(emulate, scenes, portr
     detector.runner.on_lap = None
     for _ in range(5):  # These run while the new engine is captured and checked.
         assert detector.predict(scenes.frame("480p", 2)) == faces
-    prepare(detector.runner, 512, 512)
+    detector.runner.prepare(512, 512)
     (afterwards,), laps = laps_of(detector, portrait)
     assert "locate" in laps and afterwards.box == pytest.approx(meanwhile.box, abs=0.5)
 
@@ -155,7 +154,7 @@ def test_a_size_whose_engine_fails_stays_with_the_cpus_locator(emulate, portrait
     trt.can_build = lambda precision, shapes: False
     first = detector.predict(portrait)
     with pytest.raises(edgefas.BackendError, match="could not build"):
-        prepare(detector.runner, 512, 512)
+        detector.runner.prepare(512, 512)
     detector.runner._locators._thread.shutdown()
     assert len(first) == 1 and detector.predict(portrait) == first
     assert caplog.text.count("located on the CPU") == 1

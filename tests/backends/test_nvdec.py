@@ -6,7 +6,7 @@ import pytest
 
 from edgefas.gpu.arrays import DeviceView
 from edgefas.video import nvdec
-from edgefas.video.decoding import cpu_decoder_for
+from edgefas.decoding import cpu_decoder_for
 from tests.emulator.nvdec import Library
 from tests.video import rig
 

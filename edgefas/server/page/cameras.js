@@ -64,7 +64,7 @@ class Tile {
 }
 
 function eventRow({ event, verdict, camera, track, reason, time }) {
-  const cause = event === "alert" ? "unfamiliar faces" : reason && words(reason);
+  const cause = event === "alert" && reason === "unfamiliar" ? "unfamiliar faces" : reason && words(reason);
   const detail = [track && `#${track}`, cause].filter(Boolean).join(" · ");
   const when = make("time", "", new Date(1000 * time).toLocaleTimeString());
   return make("li", "", badge(verdict ?? event), make("span", "what", camera, make("small", "", detail)), when);

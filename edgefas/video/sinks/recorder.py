@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, suppress
 from fractions import Fraction
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import av
@@ -34,7 +35,9 @@ class _Encoder:
             "frag_duration": "1000000",  # In microseconds. A kill loses no more, at any frame rate.
             "flush_packets": "1",
         }
-        self._container = av.open(self, "w", "mp4", options)  # type: ignore[call-overload]
+        # A file that referred to this object would make a cycle, which keeps x264's threads alive.
+        file = SimpleNamespace(write=self._bytes.extend)
+        self._container = av.open(file, "w", "mp4", options)  # type: ignore[call-overload]
         self._stream: Any = self._container.add_stream(
             "libx264", 30, {"preset": "ultrafast", "tune": "zerolatency", "g": "30"}
         )
@@ -43,9 +46,9 @@ class _Encoder:
         self._origin: float | None = None
         self._tick = -1
 
-    def write(self, data: bytes) -> None:
-        """FFmpeg calls this with its output."""
-        self._bytes += data
+    def close(self) -> None:
+        """Free the encoder. Closing twice is harmless."""
+        self._container.close()
 
     def encode(self, snapshot: Snapshot | None) -> bytes:
         """Add a frame, or end the video with None, and return the fragments that are complete.
@@ -54,9 +57,10 @@ class _Encoder:
         """
         self._container.mux(self._stream.encode(snapshot and self._frame(snapshot)))
         if snapshot is None:
-            self._container.close()
-        complete, self._bytes = self._bytes, bytearray()
-        return bytes(complete)
+            self.close()
+        complete = bytes(self._bytes)
+        self._bytes.clear()
+        return complete
 
     def _frame(self, snapshot: Snapshot) -> av.VideoFrame:
         pixels = annotate(snapshot.frame.to_bgr(), snapshot.tracks)
@@ -107,6 +111,7 @@ class _Recording:
 
     def abandon(self) -> None:
         """Close the file after its last whole fragment. With none, it is deleted."""
+        self._encoder.close()
         with suppress(OSError), self._file:
             if self._size:
                 self._file.truncate(self._size)
