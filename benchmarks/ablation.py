@@ -18,7 +18,6 @@ from edgefas.data.sources import load_samples
 from edgefas.evaluation.confidence import Confidence
 from edgefas.evaluation.metrics import Scores, rates
 from edgefas.evaluation.trials import run_trials
-from edgefas.locator import Locator
 from edgefas.training import camera
 from edgefas.training.recipe import load_recipe
 from edgefas.training.trainer import train
@@ -79,11 +78,11 @@ def main(
         path = folder / f"{name}.edgefas"
         short = [f"views.size={size}", f"schedule.steps={steps}", "schedule.warmup_steps=50"]
         recipe = load_recipe(
-            "starter",
+            "single",
             [*short, "fit_samples=4000", "precision=fp32", "ca_fas.refit=false", *changes],
         )
         if not path.exists():
-            train(data, [], recipe, path, Locator.load())
+            train(data, [], recipe, path)
         return path
 
     print("| Model | AUC | HTER | At p = 0.3 by distance | At p = 0.3 by softmax |")

@@ -53,13 +53,12 @@ def train(
 
     settings = load_recipe(recipe, changes or ())
     samples = select(load_samples(data, frames_per_video), sources or (), exclude or ())
-    finder = Locator.load(locator)
-    extra = live_scene_faces(scenes, finder) if scenes else []
+    extra = live_scene_faces(scenes, Locator.load(locator)) if scenes else []
     with process_group():
         if leave_one_out:
             if results := list(protocols.leave_one_out(samples, extra, settings, output, locator)):
                 print_results(results, json)
-        elif bundle := trainer.train(samples, extra, settings, output, finder):
+        elif bundle := trainer.train(samples, extra, settings, output, locator):
             log.info("Wrote %s. %s", output, bundle.description.thresholds_note)
             if json:
                 print_json({"bundle": str(output), **bundle.description.model_dump(mode="json")})

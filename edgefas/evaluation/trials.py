@@ -35,7 +35,10 @@ def rescaled(image: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
     return np.asarray(cv2.resize(image, size, interpolation=method))
 
 
-def _evidence(detector: Detector, sample: Sample, image: NDArray[np.uint8]) -> Evidence | None:
+def labelled_evidence(
+    detector: Detector, sample: Sample, image: NDArray[np.uint8]
+) -> Evidence | None:
+    """The evidence on the face that the sample's label speaks of, or None if it is not found."""
     frame = as_frame(image)
     if sample.is_crop:
         return detector.evidence(frame, [crop_box(sample, frame)])[0]
@@ -55,12 +58,12 @@ def run_trials(
     """
     trials = []
     for sample, image in readable(samples, "Judging"):
-        evidence, scale = _evidence(detector, sample, image), 1.0
+        evidence, scale = labelled_evidence(detector, sample, image), 1.0
         box = sample.box or (evidence.face if evidence else None)
         if face_width and box:
             scale = min(face_width / box[2], 8)
             moved = replace(sample, box=tuple(scale * number for number in box[:4]))
-            evidence = _evidence(detector, moved, rescaled(image, scale))
+            evidence = labelled_evidence(detector, moved, rescaled(image, scale))
         trials.append(
             Trial(sample, evidence, detector.policy.judge(evidence) if evidence else None, scale)
         )

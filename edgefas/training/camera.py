@@ -46,6 +46,19 @@ def veil(image: Image, rng: np.random.Generator) -> Image:
     return np.asarray(cv2.addWeighted(pale, rng.uniform(0.4, 0.95), haze, 1, 0))
 
 
+def infrared(image: Image, rng: np.random.Generator) -> Image:
+    """A night camera's picture: one channel, in which skin is pale, under a faint tint."""
+    tint = np.exp(rng.normal([0.06, -0.06, 0.08], 0.06))
+    return np.asarray(cv2.transform(image, np.outer(tint, [0.1, 0.3, 0.6])))
+
+
+def few_colours(image: Image, rng: np.random.Generator) -> Image:
+    """The banding or the dither of a coarse palette."""
+    steps = rng.uniform(10, 36) * np.array([rng.uniform(1, 2), 1, 1])
+    dithered = add_noise(image, rng, rng.uniform(0, 0.3) * steps[1])
+    return apply_curves(dithered, np.rint(_LEVELS * 255 / steps) * steps / 255)
+
+
 def motion_blur(image: Image, rng: np.random.Generator, length: float) -> Image:
     reach = int(np.ceil(length / 2))
     angle = rng.uniform(0, np.pi)
@@ -71,7 +84,7 @@ def degrade(image: Image, rng: np.random.Generator, detail: float) -> Image:
     """Low-quality augmentation. `detail` is the size in pixels of the finest detail that counts."""
     choice = rng.random()
     if choice < 0.2:
-        image = np.asarray(cv2.GaussianBlur(image, (0, 0), detail * log_uniform(rng, 0.4, 2.2)))
+        image = np.asarray(cv2.GaussianBlur(image, (0, 0), detail * log_uniform(rng, 0.4, 3)))
     elif choice < 0.3:
         image = motion_blur(image, rng, detail * rng.uniform(2, 7))
     elif choice < 0.4:  # a camera's own sharpening
@@ -80,6 +93,15 @@ def degrade(image: Image, rng: np.random.Generator, detail: float) -> Image:
         image = np.asarray(cv2.addWeighted(image, 1 + amount, soft, -amount, 0))
     if rng.random() < 0.25:
         image = add_noise(image, rng, log_uniform(rng, 1.5, 20))
-    if rng.random() < 0.4:
-        image = compress(image, int(rng.integers(30, 95)))
+    if rng.random() < 0.05:
+        image = few_colours(image, rng)
+    if rng.random() < 0.4:  # the lowest qualities stand for a stream's low bit rate
+        image = compress(image, int(rng.integers(12, 95)))
     return image
+
+
+def detail_lost(clean: Image, degraded: Image) -> float:
+    """From 0, where the fine detail of both pictures is the same, to 1, where it is unrelated."""
+    greys = (cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) for image in (clean, degraded))
+    before, after = (cv2.Laplacian(grey, cv2.CV_32F).ravel() for grey in greys)
+    return float(np.square(before - after).sum() / (before @ before + after @ after + 1e-6))

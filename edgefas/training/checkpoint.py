@@ -12,9 +12,9 @@ from edgefas.errors import InputError
 from edgefas.files import atomic_write
 
 
-def checkpoint_of(output: Path) -> Path:
-    """Where the run that makes `output` keeps its state."""
-    return output.with_name(f"{output.name}.safetensors")
+def checkpoint_of(output: Path, stage: int = 0) -> Path:
+    """Where the run that makes `output` keeps the state of its first or its second stage."""
+    return output.with_name(f"{output.name}{'.second' if stage else ''}.safetensors")
 
 
 @dataclass(frozen=True)

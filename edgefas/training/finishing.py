@@ -2,48 +2,51 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import compress
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas.backends.cpu import CpuLocator
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle, Description
+from edgefas.calibration.building import FloatStage, build_bundle
 from edgefas.calibration.gaussians import fit_gaussians
-from edgefas.calibration.known_attacks import remember
-from edgefas.calibration.measurements import Measurements
-from edgefas.calibration.parity import MOST_FACES, Comparison
-from edgefas.calibration.thresholds import fit_thresholds
-from edgefas.data.faces import Locate, Located, cut_faces
+from edgefas.calibration.parity import MOST_FACES
+from edgefas.calibration.stages import cut_again, measure
+from edgefas.data.faces import Located, cut_faces
 from edgefas.data.samples import spread_over
 from edgefas.data.tables import read_text
-from edgefas.errors import InputError
 from edgefas.evidence import Correction
+from edgefas.files import StrPath
 from edgefas.gaussians import Gaussians
-from edgefas.graphs.quantise import quantise
+from edgefas.locator import Locator
 from edgefas.networks import BACKBONE_OUTPUTS, Network
-from edgefas.policy import GaussianName, Thresholds
+from edgefas.policy import MIN_FACE_SIZE, Gates, GaussianName, Thresholds
 from edgefas.progress import track
 from edgefas.training.classes import NEAREST_ATTACK
 from edgefas.training.export import trace
 from edgefas.training.model import Objective
 from edgefas.training.recipe import Recipe
 from edgefas.training.sampler import Sampler
+from edgefas.training.thresholds import with_thresholds
+from edgefas.training.transformer import TransformerObjective
 
 log = logging.getLogger(__name__)
 _BATCH = 16
 _CALIBRATION_SAMPLES = 512
 
 
-def _batches(sampler: Sampler, count: int) -> Iterator[list[NDArray[np.generic]]]:
-    rng = np.random.default_rng(0)
-    for _ in range(0, count, _BATCH):
-        yield [np.array(part) for part in zip(*(sampler(rng) for _ in range(_BATCH)), strict=True)]
+class TrainedStage(NamedTuple):
+    """One trained network with its losses, and the sampler that it learnt from."""
+
+    model: Objective | TransformerObjective
+    sampler: Sampler
 
 
-def _view_gaussians(
+def view_gaussians(
     features: NDArray[np.float32], members: NDArray[np.int64], count: int, trained: Gaussians | None
 ) -> Gaussians:
     unknown = members == NEAREST_ATTACK
@@ -63,13 +66,14 @@ def _view_gaussians(
     )
 
 
-def _gaussians(model: Objective, graph: bytes, sampler: Sampler) -> tuple[Gaussians, ...]:
+def _gaussians(stage: TrainedStage, graph: bytes) -> tuple[Gaussians, ...]:
+    model, sampler = stage
     recipe = model.recipe
     session = Session(Network(graph), recipe.precision)
-    batches = track(_batches(sampler, recipe.fit_samples), "Fitting", recipe.fit_samples // _BATCH)
-    parts = [
-        (session(pixels.astype(np.uint8))[0], view, member) for pixels, view, _, member in batches
-    ]
+    batches = track(
+        sampler.batches(recipe.fit_samples, _BATCH), "Fitting", recipe.fit_samples // _BATCH
+    )
+    parts = [(session(batch.pixels)[0], batch.view, batch.gaussian) for batch in batches]
     features, views, members = map(np.concatenate, zip(*parts, strict=True))
     result = []
     for view in range(recipe.views.count):
@@ -79,34 +83,9 @@ def _gaussians(model: Objective, graph: bytes, sampler: Sampler) -> tuple[Gaussi
             trained = Gaussians.from_factors(means.detach().numpy(), factors.detach().numpy())
         chosen = views == view
         result.append(
-            _view_gaussians(features[chosen], members[chosen], len(sampler.classes.names), trained)
+            view_gaussians(features[chosen], members[chosen], len(sampler.classes.names), trained)
         )
     return tuple(result)
-
-
-def _with_thresholds(draft: Bundle, measured: Measurements, recipe: Recipe) -> Bundle:
-    """And with what calibration will need to know of the validation split."""
-    thresholds, typical, known = [], [], []
-    for views in range(1, recipe.views.count + 1):
-        rows, evidence = measured.case(draft, views)
-        is_live = measured.live[rows]
-        live, attacks = ([*compress(evidence, mask)] for mask in (is_live, ~is_live))
-        if not (live and attacks):
-            raise InputError(
-                "The validation split's live faces or attacks all fail the quality gates: they "
-                "are too small, dark, grey or blurred. Add better ones."
-            )
-        thresholds.append(
-            fit_thresholds(
-                live, attacks, recipe.targets.apcer[views - 1], recipe.targets.reject_rate
-            )
-        )
-        typical.append(float(np.median([item.distance for item in live])))
-        known.append(remember(measured, draft, views))
-    bundle = draft.changed(
-        thresholds=thresholds, typical_distance=typical, known_attacks=list(map(len, known))
-    )
-    return replace(bundle, known_attacks=tuple(known))
 
 
 def _card(recipe: Recipe, faces: Sequence[Located], note: str) -> str:
@@ -121,25 +100,34 @@ def _card(recipe: Recipe, faces: Sequence[Located], note: str) -> str:
     )
 
 
-def _draft(model: Objective, graph: bytes, sampler: Sampler, faces: Sequence[Located]) -> Bundle:
-    """All but what the validation split decides. As it is, it calls nothing live."""
-    recipe, views = model.recipe, model.recipe.views.count
-    cases = zip(recipe.targets.apcer[:views], ("alone", "with surroundings"), strict=False)
+def _note(recipe: Recipe, faces: Sequence[Located]) -> str:
+    targets = recipe.targets
+    cases = zip(targets.apcer[: recipe.views.count], ("alone", "with surroundings"), strict=False)
     apcers = " and ".join(f"{apcer:.1%} of attacks {case}" for apcer, case in cases)
-    note = (
-        f"Set on {sum(face.sample.split == 'val' for face in faces):,} validation faces, to pass "
-        f"at most {apcers}, and to call "
-        f"{recipe.targets.reject_rate:.1%} of live faces unfamiliar."
+    doubts = (
+        f"to take {targets.mask_rate:.1%} of live faces for masks"
+        if recipe.second
+        else f"to call {targets.reject_rate:.1%} of live faces unfamiliar"
     )
-    names = sampler.classes.names
+    count = sum(face.sample.split == "val" for face in faces)
+    return (
+        f"Set on {count:,} validation faces, with the aims to pass at most {apcers}, and {doubts}."
+    )
+
+
+def _draft(stage: TrainedStage, card: str, note: str, gates: Gates, graph: bytes) -> Bundle:
+    """All but what the validation split decides. As it is, it calls nothing live."""
+    model, sampler = stage
+    recipe, views, names = model.recipe, model.recipe.views.count, sampler.classes.names
     least = max(recipe.views.min_surroundings, recipe.targets.surroundings)
     description = Description(
         name=recipe.name,
         precision=recipe.precision,
         views=recipe.views.model_copy(update={"min_surroundings": least}),
         features=model.network.width,
+        head_width=4 if recipe.tuning else 2,
         gaussians=tuple(GaussianName(name=name, live=k == 0) for k, name in enumerate(names)),
-        gates=recipe.gates.for_view(recipe.views.size),
+        gates=gates,
         thresholds=(Thresholds(live_logit=0, spoof_logit=0, min_face_logit=0, max_distance=0),)
         * views,
         thresholds_note=note,
@@ -147,35 +135,49 @@ def _draft(model: Objective, graph: bytes, sampler: Sampler, faces: Sequence[Loc
         typical_distance=(1,) * views,
         known_attacks=(0,) * views,
     )
-    gaussians = _gaussians(model, graph, sampler)
-    return Bundle(
-        description, graph, gaussians, _card(recipe, faces, note), np.empty(0, np.float32), ()
-    )
+    gaussians = _gaussians(stage, graph)
+    return Bundle(description, graph, gaussians, card, np.empty(0, np.float32), ())
 
 
 def make_bundle(
-    model: Objective, sampler: Sampler, faces: Sequence[Located], locate: Locate
+    stages: Sequence[TrainedStage], faces: Sequence[Located], locator: StrPath | None
 ) -> Bundle:
-    """`faces` holds the training and the validation split."""
-    recipe = model.recipe
-    traced = trace(model.network, recipe.views.size, BACKBONE_OUTPUTS)
-    reference = graph = traced.SerializeToString()
-    if recipe.precision == "int8":
-        batches = _batches(sampler, min(_CALIBRATION_SAMPLES, recipe.fit_samples))
-        graph = quantise(
-            traced, (batch[0].astype(np.uint8) for batch in batches)
-        ).SerializeToString()
-    draft = _draft(model, graph, sampler, faces)
+    """Export the networks, fit their Gaussians and thresholds, and apply the parity gate.
 
+    Args:
+        stages: The first stage, and the second if there is one.
+        faces: The training and the validation split.
+        locator: As for a Detector.
+
+    Raises:
+        ModelError: A precision has drifted from the float network.
+        InputError: The validation faces are too poor to set thresholds on.
+    """
+    recipe = stages[0].model.recipe
+    note, gates = _note(recipe, faces), recipe.gates.for_view(recipe.views.size)
     validation = [face.sample for face in faces if face.sample.split == "val"]
+    locate = CpuLocator(Locator.load(locator), MIN_FACE_SIZE)
     cuts = list(cut_faces(spread_over(validation, MOST_FACES), recipe.views, locate))
-    comparison = Comparison(reference, draft, cuts)
-    draft = comparison.corrected()
-    session = Session(Network(graph), recipe.precision)
-    measured = Measurements.of(cut_faces(validation, recipe.views, locate), session)
-    bundle = _with_thresholds(draft, measured, recipe)
-    for parity in comparison.gate(bundle):
+    floats = []
+    for stage, card in zip(stages, (_card(recipe, faces, note), ""), strict=False):
+        views = stage.model.recipe.views
+        batches = stage.sampler.batches(min(_CALIBRATION_SAMPLES, recipe.fit_samples))
+        floats.append(
+            FloatStage(
+                trace(stage.model.network, views.size, BACKBONE_OUTPUTS),
+                (batch.pixels for batch in batches),
+                list(cut_again(cuts, views)) if floats else cuts,
+                partial(_draft, stage, card, note, gates),
+            )
+        )
+
+    def finish(draft: Bundle) -> Bundle:
+        return with_thresholds(draft, measure(draft, validation, locator), recipe.targets)
+
+    bundle, parities = build_bundle(floats, recipe.precision, finish)
+    for parity in parities:
         log.info(
-            "In %s, %.1f%% of the verdicts are FP32's.", parity.form, 100 * parity.same_verdict
+            "Stage %d in %s gives %.1f%% of FP32's verdicts.",
+            *(parity.stage + 1, parity.form, 100 * parity.same_verdict),
         )
     return bundle

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -62,10 +63,14 @@ def process_group() -> Iterator[None]:
 
 
 def _optimizer(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
-    trained = [p for p in model.parameters() if p.requires_grad]
+    alike = defaultdict(list)
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            decay = schedule.weight_decay if parameter.ndim > 1 else 0.0
+            alike[decay, schedule.backbone_share if "backbone." in name else 1].append(parameter)
     groups: list[dict[str, Any]] = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": schedule.weight_decay},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+        {"params": parameters, "weight_decay": decay, "share": share}
+        for (decay, share), parameters in alike.items()
     ]
     if schedule.optimizer == "sgd":
         return torch.optim.SGD(groups, momentum=schedule.momentum)
@@ -100,12 +105,22 @@ def autocast(device: torch.device) -> torch.autocast:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported()
+        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
-def fit(model: nn.Module, draw: Draw, schedule: Schedule, checkpoint: Path, identity: str) -> None:
-    """Minimise the sum of the losses that `model(*batch)` returns by name. Ends on the CPU."""
+def fit(
+    model: nn.Module,
+    draw: Draw,
+    schedule: Schedule,
+    checkpoint: Path,
+    identity: str,
+    on_step: Callable[[float], None] | None = None,
+) -> None:
+    """Minimise the sum of the losses that `model(*batch)` returns by name. Ends on the CPU.
+
+    `on_step` is told before each step which share of the steps is done.
+    """
     device = pick_device()
     on_gpu = device.type == "cuda"
     if on_gpu:
@@ -137,7 +152,9 @@ def fit(model: nn.Module, draw: Draw, schedule: Schedule, checkpoint: Path, iden
     for step, batch in enumerate(track(batches, "Training") if rank == 0 else batches, first):
         torch.manual_seed(schedule.seed * 1_000_003 + step)
         for group in optimizer.param_groups:
-            group["lr"] = schedule.rate_at(step)
+            group["lr"] = schedule.rate_at(step) * group["share"]
+        if on_step:
+            on_step(step / schedule.steps)
         with autocast(device):
             losses = run(*(part.to(device, non_blocking=True) for part in batch))
         optimizer.zero_grad()

@@ -8,12 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edgefas.errors import InputError
+from edgefas.evidence import CONTEXT_LOGIT, LOGIT
 from edgefas.training.classes import NEAREST_ATTACK
 from edgefas.training.pixels import normalise
 from edgefas.training.recipe import Recipe
 
 
-def _backbone(recipe: Recipe, pretrained: bool) -> Any:
+def make_backbone(recipe: Recipe, pretrained: bool) -> Any:
     if not timm.is_model(recipe.backbone):
         raise InputError(f"timm has no model {recipe.backbone!r}. See timm.list_models().")
     options: dict[str, Any] = {"num_classes": 0}
@@ -46,7 +47,7 @@ class Network(nn.Module):
     def __init__(self, recipe: Recipe, pretrained: bool) -> None:
         super().__init__()
         self.size = recipe.views.size
-        self.backbone = _backbone(recipe, pretrained).eval()
+        self.backbone = make_backbone(recipe, pretrained).eval()
         layers = list(self.backbone.parameters())
         for layer in layers[: int(recipe.frozen * len(layers))]:
             layer.requires_grad = False
@@ -69,8 +70,11 @@ class Network(nn.Module):
         variance = dise_variance(self.uncertainty(features))
         return torch.cat([logit / variance, variance], 1)
 
+    def features(self, image: Tensor) -> Tensor:
+        return self.backbone(image)
+
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.backbone(image)
+        features = self.features(image)
         return features, self.head(features)
 
 
@@ -114,17 +118,28 @@ def triplet_loss(distances: Tensor, gaussian: Tensor, margin: float) -> Tensor:
     return (own if distances.shape[1] == 1 else functional.relu(own - rival + margin)).mean()
 
 
-def kl_to_unit_variance(variance: Tensor) -> Tensor:
-    """The variance's part of KL(N(s, v) || N(0, 1))."""
-    return 0.5 * (variance - variance.log() - 1).mean()
+def kl_to_prior(variance: Tensor, prior: Tensor | float = 1) -> Tensor:
+    """The variance's part of KL(N(s, variance) || N(0, prior))."""
+    ratio = variance / prior
+    return 0.5 * (ratio - ratio.log() - 1).mean()
+
+
+def live_logits(head: Tensor, view: Tensor) -> Tensor:
+    """Each row's live logit, from the column that serves its view."""
+    if head.shape[1] <= CONTEXT_LOGIT:
+        return head[:, LOGIT]
+    return torch.where(view == 0, head[:, LOGIT], head[:, CONTEXT_LOGIT])
+
+
+def smoothed(live: Tensor, smoothing: float) -> Tensor:
+    """The cross-entropy's targets."""
+    return live.float() * (1 - smoothing) + smoothing / 2
 
 
 class Objective(nn.Module):
     """The network with its losses."""
 
-    def __init__(
-        self, recipe: Recipe, count: int, pretrained: bool, teacher: Network | None = None
-    ) -> None:
+    def __init__(self, recipe: Recipe, count: int, pretrained: bool, teacher: Any = None) -> None:
         super().__init__()
         self.recipe = recipe
         self.network = Network(recipe, pretrained)
@@ -133,31 +148,45 @@ class Objective(nn.Module):
             self.gaussians = TrainableGaussians(recipe.views.count, count, self.network.width)
         # In a list, so that the teacher is neither trained nor saved with the student.
         self._teachers = [teacher] if teacher else []
+        self._is_taught = False
         if teacher:
             self.to_teacher = nn.Linear(self.network.width, teacher.width)
 
-    def _taught(self, image: Tensor) -> tuple[Tensor, Tensor]:
+    def on_step(self, progress: float) -> None:
+        """Told before each step which share of the steps is done."""
+        teacher = self.recipe.teacher
+        self._is_taught = bool(self._teachers and teacher and progress >= teacher.start)
+
+    def _taught(self, image: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
         """The teacher's features and live probability."""
         teacher = self._teachers[0].to(image.device)
         with torch.no_grad():
             resized = functional.interpolate(image, teacher.size, mode="bilinear")
-            features = teacher.backbone(resized).float()
+            features = teacher.features(resized).float()
             with torch.autocast(image.device.type, enabled=False):
-                return features, teacher.head(features)[:, 0].sigmoid()
+                return features, live_logits(teacher.head(features), view).sigmoid()
 
     def forward(
-        self, pixels: Tensor, view: Tensor, live: Tensor, gaussian: Tensor
+        self,
+        pixels: Tensor,
+        view: Tensor,
+        live: Tensor,
+        gaussian: Tensor,
+        is_mask: Tensor,
+        detail_lost: Tensor,
+        face: Tensor,
     ) -> dict[str, Tensor]:
+        """The losses by name, for a batch of the sampler's examples."""
         recipe, image = self.recipe, normalise(pixels)
         features = self.network.backbone(image).float()
-        taught = self._taught(image) if self._teachers else None
+        taught = self._taught(image, view) if self._is_taught else None
         with torch.autocast(pixels.device.type, enabled=False):
             logit, variance = self.network.head(features).unbind(1)
-            target = live.float() * (1 - recipe.label_smoothing) + recipe.label_smoothing / 2
             cross_entropy = functional.binary_cross_entropy_with_logits
-            losses = {"cross-entropy": cross_entropy(logit, target)}
+            losses = {"cross-entropy": cross_entropy(logit, smoothed(live, recipe.label_smoothing))}
             if recipe.dise.enabled:
-                losses["kl"] = recipe.dise.kl_weight * kl_to_unit_variance(variance)
+                prior = 1 + recipe.dise.quality_prior * detail_lost.float()
+                losses["kl"] = recipe.dise.kl_weight * kl_to_prior(variance, prior)
             if self.gaussians is not None:
                 triplet = triplet_loss(
                     self.gaussians(features, view), gaussian, recipe.ca_fas.margin
@@ -171,4 +200,8 @@ class Objective(nn.Module):
                 losses["teacher"] = recipe.teacher.weight * cross_entropy(logit, taught[1])
                 likeness = functional.cosine_similarity(self.to_teacher(features), taught[0])
                 losses["features"] = recipe.teacher.features * (1 - likeness).mean()
+            elif self._teachers:
+                # Every step reports the same losses, and gives every parameter a gradient.
+                unused = 0 * self.to_teacher(features).sum()
+                losses |= {"teacher": unused, "features": unused}
         return losses

@@ -45,10 +45,17 @@ class Patch:
     def at_most(self, face_size: float) -> "Patch":
         if self.face_size <= face_size:
             return self
+        return self._resized(face_size / self.face_size)
+
+    def _resized(self, scale: NDArray[np.floating] | float) -> "Patch":
         old = np.array(self.image.shape[1::-1])
-        new = np.rint(old * face_size / self.face_size).clip(1).astype(int)
+        new = np.rint(old * scale).clip(1).astype(int)
         image = np.asarray(cv2.resize(self.image, new.tolist(), interpolation=cv2.INTER_AREA))
         return self._moved(image, np.column_stack([np.diag(new / old), [0, 0]]))
+
+    def squeezed(self, ratio: float) -> "Patch":
+        """As pixels that are not square give it: narrower for a ratio below 1, else lower."""
+        return self._resized(np.minimum([ratio, 1 / ratio], 1))
 
     def beside_face(self, rng: np.random.Generator) -> "Patch":
         """The box moved to the corner or edge that, of a few tried, is farthest from the face."""

@@ -11,7 +11,6 @@ from edgefas.detector import Detector
 from edgefas.errors import InputError
 from edgefas.evaluation.metrics import Result, evaluate
 from edgefas.evaluation.trials import run_trials
-from edgefas.locator import Locator
 from edgefas.training.recipe import Recipe
 from edgefas.training.trainer import train
 
@@ -38,7 +37,7 @@ def leave_one_out(
         name = re.sub(r"[^\w-]", "_", source)
         path = output.with_stem(f"{output.stem}-{number}-without-{name}")
         rest = [sample for sample in usable if sample.source != source]
-        if bundle := train(rest, extra, recipe, path, Locator.load(locator)):
+        if bundle := train(rest, extra, recipe, path, locator):
             trials = run_trials(
                 Detector(bundle, locator=locator), [s for s in usable if s.source == source]
             )

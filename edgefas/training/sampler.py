@@ -1,7 +1,8 @@
 """Draws training views: live and attack evenly, small sources favoured, each newly augmented."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from edgefas.data.faces import Located
 from edgefas.data.media import read_sample
 from edgefas.data.samples import LIVE, UNKNOWN_ATTACK
 from edgefas.frames import as_frame
-from edgefas.training import camera
+from edgefas.training import camera, variety
 from edgefas.training.classes import Classes
 from edgefas.training.patches import Patch
 from edgefas.training.recipe import Recipe
@@ -18,18 +19,37 @@ from edgefas.training.synthetic import SYNTHETIC_LABELS, recapture
 
 _CACHE_BYTES = 3 << 30
 _SMALLEST_FACE = 44
+_USUAL_CONTEXT = 2.6
 _SYNTHETIC = "synthetic"
+MASK = "mask"
+
+
+class Example(NamedTuple):
+    """One augmented view, and what training needs to know about it."""
+
+    pixels: NDArray[np.uint8]
+    view: int
+    live: bool
+    gaussian: int
+    is_mask: bool
+    detail_lost: float
+    """From 0 to 1: how much the blur, the noise and the shrinking destroyed."""
+    face: int
+    """The index of the face that it was made from."""
 
 
 class _Pool:
-    """A source with four times the faces is drawn twice as often."""
+    """A source with four times the faces, or 32 times the people, is drawn twice as often."""
 
     def __init__(self, faces: Sequence[Located], members: list[int]) -> None:
-        samples = (faces[index].sample for index in members)
+        samples = [faces[index].sample for index in members]
         kinds = [(sample.source, sample.label, sample.material) for sample in samples]
         counts = Counter(kinds)
+        people = defaultdict(set)
+        for kind, sample in zip(kinds, samples, strict=True):
+            people[kind].add(sample.subject if sample.has_subject else "")
         self.members = members
-        self._edges = np.cumsum([counts[kind] ** -0.5 for kind in kinds])
+        self._edges = np.cumsum([counts[k] ** -0.5 * len(people[k]) ** 0.2 for k in kinds])
 
     def draw(self, rng: np.random.Generator) -> int:
         return self.members[self._edges.searchsorted(rng.random() * self._edges[-1])]
@@ -38,6 +58,8 @@ class _Pool:
 class Sampler:
     def __init__(self, faces: Sequence[Located], recipe: Recipe) -> None:
         self._faces, self._views, self._augment = faces, recipe.views, recipe.augment
+        # A wider context view has room for edges that lie farther from the face.
+        self._reach = max(((recipe.views.context or 1) - 1) / (_USUAL_CONTEXT - 1), 1)
         # Filled now. Filled between steps, its pieces would pin the heap's freed activations, and
         # each loader process would make a copy.
         self._cache: list[Patch] = []
@@ -79,17 +101,38 @@ class Sampler:
 
     def _reframed(self, patch: Patch, view: int, rng: np.random.Generator) -> Patch:
         """Another tilt and framing, and a box as unsteady as a locator's."""
-        if rng.random() < 0.5:
+        if self._augment.variety and rng.random() < 0.14:
+            patch = patch.turned(rng.uniform(-38, 38))
+        elif rng.random() < 0.5:
             patch = patch.turned(rng.normal(0, 7))
+        if self._augment.variety and rng.random() < 0.1:
+            patch = patch.squeezed(camera.log_uniform(rng, 0.45, 1.7))
         if view and rng.random() < 0.45:  # the frame ends near the face, hiding an attack's edges
-            patch = patch.around(rng.uniform(0.1, 1.1, 4))
+            patch = patch.around(rng.uniform(0.1, 1.1 * self._reach, 4))
         face = patch.face.copy()
         face[2:4] *= np.exp(rng.normal(0, 0.13 if view else 0.07) + rng.normal(0, 0.04, 2))
         face[:2] = patch.centre + rng.normal(0, 0.04, 2) * patch.face[2:4] - face[2:4] / 2
         return Patch(patch.image, face)
 
-    def __call__(self, rng: np.random.Generator) -> tuple[NDArray[np.uint8], int, bool, int]:
-        """The pixels, which view they are, whether the face is live, and its Gaussian."""
+    @staticmethod
+    def _dressed(patch: Patch, view: int, is_mask: bool, rng: np.random.Generator) -> Patch:
+        """Other clothes, surroundings and light, for a face that is about to be recaptured too."""
+        if view and rng.random() < 0.1:
+            patch = variety.striped_clothes(patch, rng)
+        if view and rng.random() < 0.1:
+            patch = variety.frame_behind_head(patch, rng)
+        if not is_mask and rng.random() < 0.04:
+            patch = variety.medical_mask(patch, rng)
+        return variety.side_light(patch, rng) if rng.random() < 0.16 else patch
+
+    def batches(self, count: int, size: int = 16) -> Iterator[Example]:
+        """The same `count` examples at every call, in batches: each field is an array."""
+        rng = np.random.default_rng(0)
+        for _ in range(0, count, size):
+            columns: Any = zip(*(self(rng) for _ in range(size)), strict=True)
+            yield Example._make(map(np.array, columns))
+
+    def __call__(self, rng: np.random.Generator) -> Example:
         augment, size = self._augment, self._views.size
         view = int(self._views.count > 1 and rng.random() < 0.42)
         live = bool(rng.random() < 0.5)
@@ -108,9 +151,14 @@ class Sampler:
                 face_size, camera.log_uniform(rng, min(_SMALLEST_FACE, size / 2), size * 1.1)
             )
         patch = patch.at_most(face_size)
+        if augment.variety:
+            patch = self._dressed(patch, view, label == MASK, rng)
+        if augment.hands and rng.random() < augment.hands:
+            patch = variety.raised_hand(patch, rng)
         if synthetic:
             label, source = str(rng.choice(SYNTHETIC_LABELS, p=(0.3, 0.7))), _SYNTHETIC
-            patch = recapture(patch, label, self._room(rng).image, rng)
+            reach = self._reach if rng.random() >= augment.no_edge else None
+            patch = recapture(patch, label, self._room(rng).image, reach, rng)
         if rng.random() < 0.5:
             patch = patch.mirrored()
         if augment.camera:
@@ -118,7 +166,16 @@ class Sampler:
         image = patch.image
         if augment.camera:
             image = camera.expose(camera.veil(image, rng) if rng.random() < 0.28 else image, rng)
-        if augment.low_quality:
-            image = camera.degrade(image, rng, patch.face_size / 110)
-        pixels = self._views.cut(as_frame(image), patch.face[None])[0][view, 0]
-        return pixels, view, live, self.classes.index(label, source)
+        if augment.variety and rng.random() < 0.04:
+            image = camera.infrared(image, rng)
+        degraded = (
+            camera.degrade(image, rng, patch.face_size / 110) if augment.low_quality else image
+        )
+        clean, pixels = (
+            self._views.cut(as_frame(picture), patch.face[None])[0][view, 0]
+            for picture in (image, degraded)
+        )
+        resolution = min(patch.face_size * ((self._views.context or 1) if view else 1) / size, 1)
+        kept = resolution * max(1 - camera.detail_lost(clean, pixels), 0)
+        gaussian = self.classes.index(label, source)
+        return Example(pixels, view, live, gaussian, label == MASK, 1 - kept, index)

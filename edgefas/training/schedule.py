@@ -16,6 +16,8 @@ class Schedule(Schema):
     """Samples a step, over all processes."""
     optimizer: Literal["sgd", "adamw"] = "sgd"
     learning_rate: PositiveFloat = 0.01
+    backbone_share: PositiveFloat = 1
+    """The share of that rate at which the backbone learns."""
     momentum: NonNegativeFloat = 0.9
     weight_decay: NonNegativeFloat = 5e-4
     warmup_steps: NonNegativeInt = 0

@@ -40,8 +40,13 @@ def _glare(patch: Patch, rng: np.random.Generator) -> NDArray[np.float32]:
     return np.asarray(np.exp(-np.minimum(spread, 20)) * rng.uniform(25, 130), np.float32)
 
 
-def _reproduce(patch: Patch, label: str, room: Image, rng: np.random.Generator) -> Image:
+def _reproduce(
+    patch: Patch, label: str, room: Image, has_edge: bool, rng: np.random.Generator
+) -> Image:
     """The picture as a screen or a printer gives it back."""
+    has_grain, has_glare = rng.random() < 0.45, rng.random() < 0.5
+    # With no edge and no other trace it would only be a live face on another camera.
+    has_grain = has_grain or not (has_edge or (has_glare and rng.random() < 0.6))
     size = patch.face_size
     image = np.asarray(cv2.GaussianBlur(patch.image, (0, 0), size * log_uniform(rng, 0.003, 0.012)))
     levels = np.linspace(0, 1, 256)[:, None]
@@ -57,15 +62,15 @@ def _reproduce(patch: Patch, label: str, room: Image, rng: np.random.Generator) 
         black = rng.uniform(0.04, 0.2) * np.exp(rng.normal(0, 0.15, 3))
     light = camera.apply_curves(image, black + tone * (white - black)).astype(np.float32)
 
-    if label == "replay" and rng.random() < 0.45:  # moire
+    if label == "replay" and has_grain:  # moire
         phase = _wave(image, rng, max(size * log_uniform(rng, 0.025, 0.15), 2.2))
         shifts = np.float32(rng.choice([0, 2.1])) * np.arange(3, dtype=np.float32)
         light *= 1 + rng.uniform(0.025, 0.1) * np.sin(phase[..., None] + shifts)
-    if label == "print" and rng.random() < 0.45:  # halftone dots
+    if label == "print" and has_grain:  # halftone dots
         period = max(size * log_uniform(rng, 0.02, 0.045), 2.2)
         dots = np.sin(_wave(image, rng, period)) * np.sin(_wave(image, rng, period))
         light += (255 - light) * (dots * rng.uniform(0.04, 0.14))[..., None]
-    if rng.random() < 0.5:
+    if has_glare:
         light += _glare(patch, rng)[..., None]
     if label == "replay" and rng.random() < 0.4:  # the room, mirrored in the glass
         light += np.float32(rng.uniform(0.08, 0.3)) * room[:, ::-1]
@@ -80,12 +85,14 @@ def _outline(
 
 
 def _hold_up(
-    patch: Patch, picture: Image, label: str, room: Image, rng: np.random.Generator
+    patch: Patch, picture: Image, label: str, room: Image, reach: float, rng: np.random.Generator
 ) -> Image:
     """The picture on a phone, a tablet or a sheet, held in front of the room."""
     size, (x, y, width, height) = patch.face_size, patch.face[:4].tolist()
-    left, right = (log_uniform(rng, 0.08, 0.8) * np.exp(rng.normal(0, 0.35, 2)) * size).tolist()
-    top, bottom = rng.uniform(0.15, 1.1) * size, rng.uniform(0.15, 1.5) * size
+    left, right = (
+        log_uniform(rng, 0.08, 0.8 * reach) * np.exp(rng.normal(0, 0.35, 2)) * size
+    ).tolist()
+    top, bottom = rng.uniform(0.15, 1.1 * reach) * size, rng.uniform(0.15, 1.5 * reach) * size
     if rng.random() < 0.2:  # held sideways
         left, right = left + size, right + rng.random() * size
     x0, x1, y0, y1 = x - left, x + width + right, y - top, y + height + bottom
@@ -123,13 +130,18 @@ def _hold_up(
     return np.asarray(cv2.GaussianBlur(scene, (0, 0), max(size * 0.007, 0.45)))
 
 
-def recapture(patch: Patch, label: str, room: Image, rng: np.random.Generator) -> Patch:
-    """A live face as a print or a replay. One in ten fills the frame and shows no edge."""
+def recapture(
+    patch: Patch, label: str, room: Image, reach: float | None, rng: np.random.Generator
+) -> Patch:
+    """A live face as a print or a replay.
+
+    `reach` scales how far from the face its edge may lie. With None it fills the frame.
+    """
     # A random piece of the room, so that its own face is not always hidden behind the attack.
     top, left = (rng.random(2) * 0.4 * room.shape[:2]).astype(int)
     bottom, right = np.add((top, left), np.ceil(np.multiply(room.shape[:2], 0.6)).astype(int))
     room = np.asarray(cv2.resize(room[top:bottom, left:right], patch.image.shape[1::-1]))
-    picture = _reproduce(patch, label, room, rng)
-    if rng.random() > 0.1:
-        picture = _hold_up(patch, picture, label, room, rng)
+    picture = _reproduce(patch, label, room, reach is not None, rng)
+    if reach is not None:
+        picture = _hold_up(patch, picture, label, room, reach, rng)
     return Patch(picture, patch.face)

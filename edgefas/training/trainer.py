@@ -5,24 +5,29 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from edgefas.backends.cpu import CpuLocator
-from edgefas.bundle import Bundle, check_destination
+from edgefas.bundle import Bundle
+from edgefas.calibration.lineage import check_training_destination
 from edgefas.data.faces import Located, cut_faces, require_both_classes
 from edgefas.data.samples import Sample, with_splits
 from edgefas.errors import InputError
+from edgefas.files import StrPath
 from edgefas.locator import Locator
 from edgefas.policy import MIN_FACE_SIZE
 from edgefas.training.checkpoint import Checkpoint, checkpoint_of
-from edgefas.training.finishing import make_bundle
-from edgefas.training.loop import fit, is_leader
+from edgefas.training.finishing import TrainedStage, make_bundle
+from edgefas.training.loop import autocast, fit, is_leader
 from edgefas.training.model import Network, Objective
 from edgefas.training.recipe import Recipe
 from edgefas.training.sampler import Sampler
+from edgefas.training.transformer import TransformerNetwork, TransformerObjective
 
 log = logging.getLogger(__name__)
+_EMBEDDING_SAMPLES = 2048
 # These act after training, so changing them exports a finished checkpoint again.
 _FINISHING = {
     "name": True,
@@ -31,6 +36,7 @@ _FINISHING = {
     "gates": True,
     "targets": True,
     "card": True,
+    "second": True,
     "ca_fas": {"refit"},
 }
 
@@ -45,13 +51,14 @@ def _identity(recipe: Recipe, faces: Sequence[Located]) -> str:
     )
 
 
-def load_network(checkpoint: Path) -> Network:
-    """The float network of a run."""
+def load_network(checkpoint: Path) -> Network | TransformerNetwork:
+    """The float network that a checkpoint of `edgefas train` holds."""
     saved = Checkpoint.load(checkpoint)
     try:
-        network = Network(Recipe.model_validate(json.loads(saved.identity)["recipe"]), False)
+        recipe = Recipe.model_validate(json.loads(saved.identity)["recipe"])
     except (ValueError, KeyError) as error:
         raise InputError(f"{checkpoint} is not a checkpoint of `edgefas train`.") from error
+    network = (TransformerNetwork if recipe.tuning else Network)(recipe, False)
     weights = saved.model.items()
     network.load_state_dict(
         {k.removeprefix("network."): v for k, v in weights if k.startswith("network.")}
@@ -59,44 +66,62 @@ def load_network(checkpoint: Path) -> Network:
     return network.eval()
 
 
+def train_stage(
+    recipe: Recipe, faces: Sequence[Located], checkpoint: Path, teacher: Any = None
+) -> TrainedStage:
+    """Train one network, or resume its training."""
+    training = [face for face in faces if face.sample.split == "train"]
+    sampler = Sampler(training, recipe)
+    names = sampler.classes.names
+    log.info(
+        "Training %s on %d faces. Gaussians: %s.", recipe.backbone, len(training), ", ".join(names)
+    )
+    torch.manual_seed(recipe.schedule.seed)
+    is_new = not checkpoint.exists()
+    model: Objective | TransformerObjective
+    if recipe.tuning:
+        model, on_step = TransformerObjective(recipe, recipe.pretrained and is_new), None
+        if is_new:
+            batches = sampler.batches(min(recipe.fit_samples, _EMBEDDING_SAMPLES))
+            with autocast(torch.device("cpu")):
+                model.fit_embedding(torch.from_numpy(batch.pixels) for batch in batches)
+    else:
+        model = Objective(recipe, len(names), recipe.pretrained and is_new, teacher)
+        on_step = model.on_step
+    schedule = recipe.schedule.for_samples(len(training))
+    fit(model, sampler, schedule, checkpoint, _identity(recipe, training), on_step)
+    return TrainedStage(model, sampler)
+
+
 def train(
     samples: Sequence[Sample],
     extra: Sequence[Sample],
     recipe: Recipe,
     output: Path,
-    locator: Locator,
+    locator: StrPath | None = None,
 ) -> Bundle | None:
-    """Write the bundle to `output`, with its float checkpoint beside it. Run again, it resumes.
+    """Write the bundle to `output`, with its float checkpoints beside it. Run again, it resumes.
 
-    The test split is never opened, and `extra` is never held out. Under torchrun, all processes
-    but the first return None.
+    The test split is never opened, and `extra` is never held out.
+    Under torchrun, all processes but the first return None.
     """
-    check_destination(output)
+    check_training_destination(output, checkpoint_of(output).exists())
     usable = [sample for sample in with_splits(samples) if sample.split in ("train", "val")]
-    locate = CpuLocator(locator, MIN_FACE_SIZE)
+    locate = CpuLocator(Locator.load(locator), MIN_FACE_SIZE)
     faces = [cut.face for cut in cut_faces([*usable, *extra], recipe.views, locate)]
     for split in ("train", "val"):
         require_both_classes(faces, split, recipe.views.count)
-    training = [face for face in faces if face.sample.split == "train"]
-    sampler = Sampler(training, recipe)
-    log.info(
-        "Training on %d faces. Gaussians: %s.", len(training), ", ".join(sampler.classes.names)
-    )
 
-    checkpoint = checkpoint_of(output)
-    torch.manual_seed(recipe.schedule.seed)
-    teacher = load_network(recipe.teacher.checkpoint) if recipe.teacher else None
-    pretrained = recipe.pretrained and not checkpoint.exists()
-    model = Objective(recipe, len(sampler.classes.names), pretrained, teacher)
-    fit(
-        model,
-        sampler,
-        recipe.schedule.for_samples(len(training)),
-        checkpoint,
-        _identity(recipe, training),
-    )
+    second, teacher = None, None
+    if second_recipe := recipe.of_second_stage():
+        second = train_stage(second_recipe, faces, checkpoint_of(output, 1))
+    if recipe.teacher and recipe.teacher.checkpoint:
+        teacher = load_network(recipe.teacher.checkpoint)
+    elif recipe.teacher and second:
+        teacher = second.model.network
+    first = train_stage(recipe, faces, checkpoint_of(output), teacher)
     if not is_leader():
         return None
-    bundle = make_bundle(model, sampler, faces, locate)
+    bundle = make_bundle([first, second] if second else [first], faces, locator)
     bundle.save(output)
     return bundle

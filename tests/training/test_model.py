@@ -11,7 +11,7 @@ from edgefas.training.model import (
     Network,
     TrainableGaussians,
     dise_variance,
-    kl_to_unit_variance,
+    kl_to_prior,
     triplet_loss,
 )
 from edgefas.training.recipe import built_in_recipes, load_recipe
@@ -33,8 +33,11 @@ def test_the_variance_and_its_gradient_never_overflow():
 def test_the_kl_term_matches_torchs():
     variance = torch.tensor([0.7, 1, 4])
     normal = torch.distributions.Normal
-    expected = torch.distributions.kl_divergence(normal(0, variance.sqrt()), normal(0, 1)).mean()
-    assert kl_to_unit_variance(variance) == pytest.approx(expected.item())
+    prior = torch.tensor([1, 1.5, 2])
+    expected = torch.distributions.kl_divergence(
+        normal(0, variance.sqrt()), normal(0, prior.sqrt())
+    )
+    assert kl_to_prior(variance, prior) == pytest.approx(expected.mean().item())
 
 
 def test_the_head_is_eq_2s_temperature_scaling():

@@ -14,14 +14,18 @@ import torch
 import edgefas
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle
+from edgefas.calibration.lineage import with_account
 from edgefas.data.reviews import ReviewStore
 from edgefas.networks import BACKBONE_OUTPUTS, Network
 from edgefas.training import loop
 from edgefas.training.checkpoint import Checkpoint, checkpoint_of
 from edgefas.training.pixels import normalise
+from edgefas.training.recipe import load_recipe
 from edgefas.training.schedule import Schedule
 from edgefas.training.trainer import load_network
+from edgefas.training.transformer import TransformerNetwork
 from tests.server.test_reviews import add
+from tests.toy_stages import TOY as TOY_BUNDLE
 
 TOY = {
     "backbone": "test_resnet",
@@ -33,11 +37,17 @@ TOY = {
     "schedule.warmup_steps": 5,
     "schedule.learning_rate": 0.005,
     "fit_samples": 256,
+    "second": "null",
 }
 
 
 def toy(changes=()):
     return [f"--set={key}={value}" for key, value in (TOY | dict(changes)).items()]
+
+
+def recipe_of(options):
+    changes = [option.removeprefix("--set=") for option in options]
+    return load_recipe("starter", changes).of_second_stage()
 
 
 @pytest.fixture(scope="module")
@@ -110,6 +120,37 @@ def test_train_export_and_teach(cli, data, tmp_path):
     taught = cli("train", data / "a", "-o", student, *toy(changes | {"frozen": 0.5}))
     assert re.search(r"teacher \d\.\d+, features \d", taught.err), taught.err
     assert_exported_faithfully(student, {"fp32": 1e-4, "fp16": 0.02})
+
+
+def test_two_stages(cli, data, tmp_path):
+    model = tmp_path / "model.edgefas"
+    second = {"backbone": "test_vit", "size": 48, "tuning": {"blocks": 2, "features": 8}}
+    changes = {"second": second | {"length": 1, "batch": 16, "learning_rate": 0.02}}
+    done = cli("train", data / "a", "-o", model, *toy(changes))
+    assert done.status == 0, done.err
+    assert_learnt(model, data)
+
+    detector = edgefas.Detector(model, "cpu")
+    for label in ("live", "replay"):
+        picture = data / "b" / label / "0.png"
+        (evidence,) = detector.confirm(picture, detector.evidence(picture))
+        assert (evidence.second.logit > 0) == (label == "live")
+
+    # Only the last blocks were tuned, and what they are held near did not move.
+    saved = Checkpoint.load(checkpoint_of(model, 1)).model
+    torch.manual_seed(0)
+    fresh = TransformerNetwork(recipe_of(toy(changes)), False)
+    blocks = [block.mlp.fc1.weight for block in fresh.backbone.blocks]
+    tuned = [saved[f"network.backbone.blocks.{n}.mlp.fc1.weight"] for n in range(len(blocks))]
+    assert [*map(torch.equal, blocks, tuned)] == [True] * (len(blocks) - 2) + [False] * 2
+    assert torch.equal(saved[f"original.{len(blocks) - 1}.mlp.fc1.weight"], blocks[-1])
+
+    # A rerun exports the same checkpoints again, but not over another model or a calibrated one.
+    Bundle.load(TOY_BUNDLE).save(tmp_path / "other.edgefas")
+    with_account(Bundle.load(model), 9, []).save(model)
+    for output, cause in ((tmp_path / "other.edgefas", "another model"), (model, "calibrated")):
+        refused = cli("train", data / "a", "-o", output, *toy(changes))
+        assert refused.status == 2 and cause in refused.err
 
 
 def test_leave_one_source_out(cli, data, tmp_path):

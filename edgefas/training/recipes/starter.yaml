@@ -1,19 +1,23 @@
-# The shipped model: both papers, two views, and synthetic attacks. See docs/model-card.md.
+# The shipped model: a fast network that decides what is clear, and a vision transformer for the
+# rest, which also teaches it. See docs/model-card.md.
 name: starter
 backbone: resnet18.a1_in1k
-views: { size: 128, context: 2.6 }
+# A piece of a phone's edge looks like a door frame, so the context is wide enough for all of it.
+views: { size: 96, context: 3.6 }
 ca_fas: { assignment: attack, refit: true }
-dise: { enabled: true }
-augment: { synthetic: [0.12, 0.55], no_face: 0.04 }
-label_smoothing: 0.04
-# A few of the validation frames' attacks show no edge and score like live faces. A threshold
-# that keeps them out turns most people away.
-# A frame cut close to the face may hide an edge, so it gets a crop's stricter thresholds.
-targets: { apcer: [0.02, 0.045], surroundings: 1.9 }
+dise: { enabled: true, kl_weight: 1.0, quality_prior: 1.0 }
+augment: { synthetic: [0.12, 0.55], no_edge: 0.22, variety: true, hands: 0.15, no_face: 0.03 }
+label_smoothing: 0.02
+teacher: { start: 0.75, features: 1.0 }
 schedule:
-  steps: 2000
+  steps: 4000
   batch: 48
   optimizer: adamw
   learning_rate: 0.0007
   weight_decay: 0.05
   warmup_steps: 100
+second:
+  backbone: vit_small_patch14_reg4_dinov2.lvd142m
+  tuning: { blocks: 4 }
+  size: 126
+  length: 0.4

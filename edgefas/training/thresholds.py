@@ -1,0 +1,103 @@
+"""Sets a trained model's thresholds on its validation faces."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from edgefas.bundle import Bundle
+from edgefas.calibration.known_attacks import remember
+from edgefas.calibration.measurements import Measurements
+from edgefas.calibration.thresholds import fit_thresholds
+from edgefas.errors import InputError
+from edgefas.evidence import Evidence
+from edgefas.policy import Thresholds
+from edgefas.training.recipe import Targets
+
+_NEVER = 1e6
+"""A logit that no face reaches."""
+_MARGIN = 0.5
+"""In logits. The next camera's extremes lie beyond those of the few that were seen."""
+_DISTANCE_MARGIN = 1.5
+"""A new room or shirt moves a live face this much farther out than any that was seen."""
+_MAX_MASK_LOGIT = 2.0
+"""A model that saw no masks gives every face about the same logit, which must not be split."""
+
+
+def deciding_thresholds(
+    live: Sequence[Evidence], attacks: Sequence[Evidence], apcer: float, targets: Targets
+) -> Thresholds:
+    """The second stage's thresholds. Nobody is asked after it, so each must spare live faces."""
+    plain = fit_thresholds(live, attacks, apcer, 0)
+    mask_logit = np.quantile([e.face_logit for e in live], targets.mask_rate, method="lower")
+    return Thresholds(
+        live_logit=plain.live_logit,
+        spoof_logit=plain.spoof_logit,
+        min_face_logit=float(np.clip(mask_logit, 0, _MAX_MASK_LOGIT)),
+        max_distance=_DISTANCE_MARGIN * plain.max_distance,
+    )
+
+
+def routing_thresholds(
+    live: Sequence[Evidence], attacks: Sequence[Evidence], targets: Targets
+) -> Thresholds:
+    """The first stage's thresholds: a face is clear only beyond every face of the other class.
+
+    A face without surroundings is never clearly live, since a small network cannot tell it from
+    a mask that it has not seen.
+    """
+    plain = fit_thresholds(live, attacks, 0, targets.reject_rate)
+    face_logit = np.quantile([e.face_logit for e in live], targets.reject_rate, method="lower")
+    return Thresholds(
+        live_logit=plain.live_logit + _MARGIN if live[0].views > 1 else _NEVER,
+        spoof_logit=min(*(e.logit for e in live), plain.spoof_logit) - _MARGIN,
+        min_face_logit=max(float(face_logit), 0),
+        max_distance=plain.max_distance,
+    )
+
+
+def _stage_with_thresholds(
+    stage: Bundle, measured: Measurements, targets: Targets, is_second: bool
+) -> Bundle:
+    thresholds, typical, known = [], [], []
+    for views, apcer in enumerate(targets.apcer[: stage.description.views.count], 1):
+        rows, evidence = measured.case(stage, views)
+        is_live = measured.live[rows]
+        live, attacks = ([*compress(evidence, mask)] for mask in (is_live, ~is_live))
+        if not (live and attacks):
+            raise InputError(
+                "The validation split's live faces or attacks all fail the quality gates: they "
+                "are too small, dark, grey or blurred. Add better ones."
+            )
+        if stage.second:
+            thresholds.append(routing_thresholds(live, attacks, targets))
+        elif is_second:
+            thresholds.append(deciding_thresholds(live, attacks, apcer, targets))
+        else:
+            thresholds.append(fit_thresholds(live, attacks, apcer, targets.reject_rate))
+        typical.append(float(np.median([item.distance for item in live])))
+        known.append(remember(measured, stage, views))
+    changed = stage.changed(
+        thresholds=thresholds, typical_distance=typical, known_attacks=list(map(len, known))
+    )
+    return replace(changed, known_attacks=tuple(known))
+
+
+def with_thresholds(draft: Bundle, measured: Measurements, targets: Targets) -> Bundle:
+    """Give each stage its thresholds, and what calibration needs to know of the validation split.
+
+    Args:
+        draft: The bundle, complete but for these.
+        measured: Its stages' outputs on the validation faces.
+        targets: What the thresholds are set for.
+
+    Raises:
+        InputError: The live faces or the attacks all fail the quality gates.
+    """
+    bundle = _stage_with_thresholds(draft, measured, targets, False)
+    if draft.second is None or measured.second is None:
+        return bundle
+    return replace(
+        bundle, second=_stage_with_thresholds(draft.second, measured.second, targets, True)
+    )

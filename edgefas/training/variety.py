@@ -1,0 +1,145 @@
+"""Paints ordinary things that a small data set lacks: stripes, door frames, side light, masks.
+
+They are painted on live faces and attacks alike, so none of them becomes a cue.
+"""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.training.camera import Image, log_uniform
+from edgefas.training.patches import Patch
+
+# In face boxes, measured from the box's top left corner.
+_TORSO = np.array(
+    [(0.2, 1.08), (0.5, 1.2), (0.8, 1.08), (1.6, 1.35), (1.9, 3), (-0.9, 3), (-0.6, 1.35)]
+)
+_MEDICAL_MASK = np.array(
+    [
+        *[(0.03, 0.52), (0.3, 0.52), (0.5, 0.46), (0.7, 0.52), (0.97, 0.52)],
+        *[(0.9, 0.82), (0.68, 1.0), (0.5, 1.03), (0.32, 1.0), (0.1, 0.82)],
+    ]
+)
+_MASK_COLOURS = ((225, 195, 150), (235, 230, 228), (35, 32, 32), (190, 205, 150))
+
+
+def _in_pixels(patch: Patch, points: NDArray[np.floating]) -> NDArray[np.int32]:
+    return np.rint(patch.face[:2] + points * patch.face[2:4]).astype(np.int32)
+
+
+def _filled(patch: Patch, outline: NDArray[np.floating]) -> Image:
+    """A mask of the polygon, from 0 to 255."""
+    mask = np.zeros(patch.image.shape[:2], np.uint8)
+    return np.asarray(cv2.fillPoly(mask, [_in_pixels(patch, outline)], [255], cv2.LINE_AA))
+
+
+def _person(patch: Patch) -> Image:
+    """A rough mask of the head and the shoulders."""
+    centre, corner = _in_pixels(patch, np.array([(0.5, 0.42), (1.15, 1.17)]))
+    mask = _filled(patch, _TORSO)
+    return np.asarray(
+        cv2.ellipse(mask, centre.tolist(), (corner - centre).tolist(), 0, 0, 360, [255], -1)
+    )
+
+
+def _blend(patch: Patch, paint: Image, mask: Image, softness: float) -> Patch:
+    """`paint` where the mask is 255. `softness` is the width of the edge, in face sizes."""
+    reach = int(softness * patch.face_size) + 1
+    share = cv2.blur(mask, (reach, reach)).astype(np.float32) / 255
+    return Patch(np.asarray(cv2.blendLinear(paint, patch.image, share, 1 - share)), patch.face)
+
+
+def _light_on_face(patch: Patch) -> float:
+    """About 1 in good light."""
+    return float(np.clip(patch.around(0).image.mean() / 130, 0.25, 1.1))
+
+
+def striped_clothes(patch: Patch, rng: np.random.Generator) -> Patch:
+    """Stripes or checks on the shoulders, which look like a screen's moire."""
+    height, width = patch.image.shape[:2]
+    x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
+    period = max(patch.face_size * log_uniform(rng, 0.04, 0.35), 2.5)
+    angle = rng.choice([0, np.pi / 2]) + rng.normal(0, 0.15)
+    folds = np.sin((x + y / 2) * float(rng.uniform(2, 6) / patch.face_size)) * rng.uniform(0, 3)
+    pattern = np.zeros((height, width), np.float32)
+    directions = [angle, angle + np.pi / 2] if rng.random() < 0.35 else [angle]
+    for direction in directions:
+        along = x * float(np.cos(direction)) + y * float(np.sin(direction))
+        pattern += (np.sin(along * (2 * np.pi / period) + folds) * 1.5 + 0.5).clip(0, 1)
+    dark, pale = rng.uniform(10, 90, 3), rng.uniform(150, 230) + rng.normal(0, 15, 3)
+    cloth = (dark + pattern[..., None] / len(directions) * (pale - dark)) * _light_on_face(patch)
+    paint = cv2.addWeighted(cloth.clip(0, 255).astype(np.uint8), 0.75, patch.image, 0.25, 0)
+    return _blend(patch, paint, _filled(patch, _TORSO + rng.normal(0, 0.04, _TORSO.shape)), 0.06)
+
+
+def frame_behind_head(patch: Patch, rng: np.random.Generator) -> Patch:
+    """A door frame or a window, which looks like a screen's edge but passes behind the person."""
+    width = rng.uniform(2.1, 3.5)
+    left = 0.5 - width * rng.uniform(0.15, 0.85)
+    right = left + width
+    is_door = rng.random() < 0.55
+    top, bottom = -rng.uniform(0.1, 1.2), 4 if is_door else rng.uniform(0.5, 1.4)
+    corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+    outline = _in_pixels(patch, corners + rng.normal(0, 0.025, (4, 2)))
+    paint = patch.image.copy()
+    if rng.random() < (0.3 if is_door else 0.8):
+        shade = rng.choice([rng.uniform(190, 255), rng.uniform(20, 120)], p=(0.7, 0.3))
+        cv2.fillConvexPoly(paint, outline, (shade + rng.normal(0, 10, 3)).tolist(), cv2.LINE_AA)
+        paint = np.asarray(cv2.addWeighted(paint, 0.7, patch.image, 0.3, 0))
+    wood = rng.uniform(20, 220) * rng.choice([(1, 1, 1), (0.5, 0.75, 1)])
+    thickness = int(patch.face_size * log_uniform(rng, 0.04, 0.2)) + 1
+    cv2.polylines(paint, [outline], True, wood.tolist(), thickness, cv2.LINE_AA)
+    return _blend(patch, cv2.blur(paint, (2, 2)), 255 - _person(patch), 0.08)
+
+
+def medical_mask(patch: Patch, rng: np.random.Generator) -> Patch:
+    """A pleated cloth over the nose and the mouth. Its wearer is as live as before."""
+    colour = np.add(_MASK_COLOURS[rng.integers(len(_MASK_COLOURS))], rng.normal(0, 10, 3))
+    grey = cv2.cvtColor(patch.image, cv2.COLOR_BGR2GRAY)
+    shading = cv2.blur(grey, (int(patch.face_size / 5) + 1,) * 2).astype(np.float32)
+    shading = np.sqrt(shading / max(patch.around(0).image.mean(), 1))
+    rows = np.arange(len(grey), dtype=np.float32)[:, None] / patch.face[3]
+    shading *= 1 + rng.uniform(0, 0.08) * np.sin(rows * rng.uniform(40, 70))
+    cloth = (shading[..., None] * colour * _light_on_face(patch) * 0.9).clip(0, 255)
+    outline = _MEDICAL_MASK + rng.normal(0, 0.015, _MEDICAL_MASK.shape) + (0, rng.normal(0, 0.03))
+    return _blend(patch, cloth.astype(np.uint8), _filled(patch, outline), 0.02)
+
+
+def side_light(patch: Patch, rng: np.random.Generator) -> Patch:
+    """One side of the face in shadow, and often darker skin, whose highlights stay bright."""
+    if rng.random() < 0.6:
+        darker = 255 * np.linspace(0, 1, 256) ** rng.uniform(1.3, 2.1)
+        paint = np.asarray(cv2.LUT(patch.image, darker.astype(np.uint8)))
+        if patch.around(0).image.mean() > 90:
+            patch = _blend(patch, paint, _person(patch), 0.25)
+    columns = (np.arange(patch.image.shape[1]) - patch.centre[0]) / patch.face[2]
+    across = np.tanh(rng.choice([-1, 1]) * (columns + rng.normal(0, 0.12)) * rng.uniform(2, 8))
+    gain = np.exp(across * rng.uniform(0.25, 0.75) - 0.1).astype(np.float32)
+    lit = (patch.image * gain[:, None]).clip(0, 255).astype(np.uint8)
+    return Patch(lit, patch.face)
+
+
+def raised_hand(patch: Patch, rng: np.random.Generator) -> Patch:
+    """A hand near the face. In recorded data fingers mostly hold a phone, but alone they prove
+    nothing."""
+    size, paint = patch.face_size, patch.image.copy()
+    cheeks = patch.around(-0.25).image
+    skin = (cheeks if cheeks.size else paint).mean((0, 1)) * rng.uniform(0.85, 1.35)
+    side = rng.choice([-1, 1])
+    palm = patch.centre + size * np.array([side * rng.uniform(0.3, 1.3), rng.uniform(0.2, 1.3)])
+    heading = -np.pi / 2 - side * rng.uniform(-0.4, 1.7)
+
+    def limb(start: NDArray[np.floating], angle: float, length: float, width: float) -> None:
+        tip = start + size * length * np.array([np.cos(angle), np.sin(angle)])
+        ends = np.rint([start, tip]).astype(int).tolist()
+        for share, shade in ((1, 0.65), (0.75, 0.85), (0.4, 1)):
+            thickness = int(share * width * size) + 1
+            cv2.line(paint, ends[0], ends[1], (skin * shade).tolist(), thickness, cv2.LINE_AA)
+
+    across, fan = np.array([-np.sin(heading), np.cos(heading)]), rng.uniform(0, 0.25)
+    for finger in np.arange(4) - 1.5:
+        length = rng.uniform(0.6, 0.9) if rng.random() < 0.65 else 0.35
+        limb(palm + across * finger * 0.14 * size, heading + finger * fan, length, 0.15)
+    limb(palm, heading + side * rng.uniform(0.6, 1.3), 0.55, 0.17)
+    limb(palm, (heading + np.pi + rng.normal(0, 0.3)), 1.6, 0.45)
+    return Patch(np.asarray(cv2.GaussianBlur(paint, (0, 0), 0.4)), patch.face)
