@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.hard_faces import CONDITIONS, empty_rooms, moved
 from edgefas import Detector, ModelError
 from edgefas.backends.cpu import CpuLocator
 from edgefas.backends.session import Session
@@ -46,6 +47,33 @@ def test_small_and_huge_faces_are_found(detector, portrait, size, face_width):
     (face,) = detector.predict(frame)
     assert overlaps(np.array([face.box]), scale * PORTRAIT_FACE[None] + [*shift, 0, 0]) > 0.7
     assert (face.reason == "too_small") == (face_width < 48)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_hard_faces_are_found(detector, portrait, condition, side):
+    picture, box = CONDITIONS[condition](portrait, PORTRAIT_FACE, side)
+    (face,) = detector.predict(picture)
+    assert overlaps(np.array([face.box]), box[None]) > 0.6
+
+
+@pytest.mark.parametrize("degrees", [-45, -30, 30, 45])
+@pytest.mark.parametrize("condition", ["plain", "medical mask"])
+def test_the_landmarks_follow_a_tilt(detector, portrait, condition, degrees):
+    def tilt_of(picture):
+        (face,) = detector.predict(picture)
+        across = np.subtract(face.landmarks[1], face.landmarks[0])
+        return np.degrees(np.arctan2(across[1], across[0]))
+
+    picture, box = CONDITIONS[condition](portrait, PORTRAIT_FACE, 1)
+    assert tilt_of(moved(picture, box, degrees)[0]) - tilt_of(portrait) == pytest.approx(
+        degrees, abs=12
+    )
+
+
+def test_an_empty_room_has_no_face(detector, portrait):
+    rooms = empty_rooms(portrait, PORTRAIT_FACE[None])
+    assert [len(detector.predict(room)) for room in rooms] == [0, 0, 0]
 
 
 def test_decoding_matches_opencvs_yunet(shared):

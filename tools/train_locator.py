@@ -16,7 +16,9 @@ log = logging.getLogger(__name__)
 
 def train_locator(
     scenes: Annotated[Path, Argument(help="Everyday photographs, perhaps with a boxes.csv.")],
-    teacher: Annotated[Path, Option(help="A YuNet ONNX file, which labels the pictures.")],
+    teacher: Annotated[
+        Path, Option(help="A YuNet ONNX file, whose faces and features are learnt.")
+    ],
     output: Annotated[Path, Option("--output", "-o", help="The ONNX file to write.")] = Path(
         "runs/locator.onnx"
     ),
@@ -25,7 +27,7 @@ def train_locator(
     ] = None,
     steps: Annotated[int, Option(min=1, help="Of 16 pictures each.")] = 24_000,
     start_from: Annotated[
-        Path | None, Option(help="An earlier run's .safetensors checkpoint.")
+        Path | None, Option(help="A locator to continue from: its .onnx or its .safetensors.")
     ] = None,
     json: options.Json = False,
 ) -> None:

@@ -19,6 +19,7 @@ from torch.utils.data import DataLoader, Dataset
 from edgefas.errors import Error, InputError
 from edgefas.progress import track
 from edgefas.training.checkpoint import Checkpoint
+from edgefas.training.muon import Muon
 from edgefas.training.schedule import Schedule
 
 log = logging.getLogger(__name__)
@@ -74,7 +75,8 @@ def _optimizer(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     ]
     if schedule.optimizer == "sgd":
         return torch.optim.SGD(groups, momentum=schedule.momentum)
-    return torch.optim.AdamW(groups, betas=(schedule.momentum, 0.99), fused=True)
+    kind = Muon if schedule.optimizer == "muon" else torch.optim.AdamW
+    return kind(groups, betas=(schedule.momentum, 0.99), fused=True)
 
 
 def _resume(path: Path, identity: str, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:

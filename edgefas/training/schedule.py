@@ -14,7 +14,7 @@ class Schedule(Schema):
     """Counts only where `steps` is not given."""
     batch: PositiveInt = 64
     """Samples a step, over all processes."""
-    optimizer: Literal["sgd", "adamw"] = "sgd"
+    optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
     learning_rate: PositiveFloat = 0.01
     backbone_share: PositiveFloat = 1
     """The share of that rate at which the backbone learns."""

@@ -13,11 +13,11 @@ from typing import Any
 import av
 import numpy as np
 
+from edgefas.decoding import DECODER_OPTIONS, Decode, Picture, decode_on_cpu, nv12_format
 from edgefas.errors import BackendError
 from edgefas.frames import Frame, as_frame
 from edgefas.gpu.arrays import DeviceView, packed_strides
 from edgefas.gpu.runtime import cuda
-from edgefas.decoding import DECODER_OPTIONS, Decode, Picture, decode_on_cpu, nv12_format
 
 log = logging.getLogger(__name__)
 MAX_HELD_PACKETS = 1000

@@ -4,9 +4,9 @@ import av
 import numpy as np
 import pytest
 
+from edgefas.decoding import cpu_decoder_for
 from edgefas.gpu.arrays import DeviceView
 from edgefas.video import nvdec
-from edgefas.decoding import cpu_decoder_for
 from tests.emulator.nvdec import Library
 from tests.video import rig
 

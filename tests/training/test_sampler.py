@@ -10,7 +10,8 @@ from edgefas.bench.scenes import demo_portrait
 from edgefas.boxes import LANDMARKS, faces_from_boxes
 from edgefas.data.faces import Located
 from edgefas.data.samples import Sample
-from edgefas.training.locator.mosaics import Scene, cell_targets
+from edgefas.training.locator.scene import Scene
+from edgefas.training.locator.targets import cell_targets
 from edgefas.training.patches import Patch
 from edgefas.training.recipe import load_recipe
 from edgefas.training.sampler import Sampler
@@ -29,8 +30,8 @@ def test_draws_are_seeded_and_balanced():
     sampler = sampler_of((180, 62, 90, 112))
     draws = [sampler(np.random.default_rng(seed)) for seed in range(400)]
     np.testing.assert_array_equal(sampler(np.random.default_rng(7))[0], draws[7][0])
-    assert all((gaussian == 0) == live for _, _, live, gaussian in draws)
-    shares = Counter((view, live) for _, view, live, _ in draws)
+    assert all((draw.gaussian == 0) == draw.live for draw in draws)
+    shares = Counter((draw.view, draw.live) for draw in draws)
     assert len(shares) == 4 and min(shares.values()) > 60
     assert sampler.classes.names == ("live", "mask", "print", "replay")
 

@@ -1,42 +1,82 @@
 """Boxes and landmarks for training pictures: the data set's own where given, else YuNet's."""
 
-from pathlib import Path
+from dataclasses import replace
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.boxes import overlaps
-from edgefas.errors import ModelError
+from edgefas.backends.cpu import CpuLocator
+from edgefas.boxes import BOX, LANDMARKS, MIRRORED_LANDMARKS, SCORE, overlaps
+from edgefas.frames import as_frame
+from edgefas.locator import SMALLEST_FACE, Locator
 from edgefas.training.camera import Image
-from edgefas.training.locator.mosaics import Scene
+from edgefas.training.locator.scene import Scene
 
-_SURE = 0.75
-_DOUBTFUL = 0.4
+_MAX_SIDE = 640
+_SURE_SCORE = 0.68
+_DOUBTFUL_SCORE = 0.35
+_SAME_FACE_IOU = 0.4
 
 
-class Teacher:
-    """Labels pictures with a YuNet file."""
+def _resized(image: Image, scale: float) -> Image:
+    size = [max(round(side * scale), 1) for side in image.shape[1::-1]]
+    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(image, size, interpolation=method))
 
-    def __init__(self, path: Path) -> None:
-        try:
-            self._yunet = cv2.FaceDetectorYN.create(str(path), "", (32, 32), _DOUBTFUL)
-        except cv2.error as error:
-            raise ModelError(f"{path} is not a YuNet ONNX file. Check the path.") from error
+
+class Labeller:
+    """Labels pictures with a teacher, which sees each one as it is and mirrored at another size.
+
+    Args:
+        teacher: The locator whose faces become the labels.
+    """
+
+    def __init__(self, teacher: Locator) -> None:
+        self._locate = CpuLocator(replace(teacher, threshold=_DOUBTFUL_SCORE), SMALLEST_FACE)
+
+    def _locate_mirrored(self, image: Image) -> NDArray[np.float32]:
+        """Faces of a mirrored and enlarged copy, in the picture's own coordinates."""
+        copy = _resized(cv2.flip(image, 1), min(_MAX_SIDE / max(image.shape[:2]), 1.6))
+        faces = self._locate(as_frame(copy))
+        faces[:, :SCORE] *= np.tile(np.divide(image.shape[1::-1], copy.shape[1::-1]), 7)
+        faces[:, 0] = image.shape[1] - faces[:, 0] - faces[:, 2]
+        points = faces[:, LANDMARKS].reshape(-1, 5, 2)[:, MIRRORED_LANDMARKS]
+        faces[:, LANDMARKS] = (points * (-1, 1) + (image.shape[1], 0)).reshape(-1, 10)
+        return faces
 
     def _detect(self, image: Image) -> NDArray[np.float32]:
-        self._yunet.setInputSize(image.shape[1::-1])
-        faces = self._yunet.detect(image)[1]
-        return np.empty((0, 15), np.float32) if faces is None else np.asarray(faces, np.float32)
+        """The mean of both views. A face that only one view shows is never sure."""
+        faces, others = self._locate(as_frame(image)), self._locate_mirrored(image)
+        overlap = overlaps(faces[:, BOX], others[:, BOX])
+        for face, row in zip(faces, overlap, strict=True):
+            if row.max(initial=0) > _SAME_FACE_IOU:
+                face[:] = (face + others[row.argmax()]) / 2
+            else:
+                face[SCORE] = _DOUBTFUL_SCORE
+        others[:, SCORE] = _DOUBTFUL_SCORE
+        return np.vstack([faces, others[overlap.max(0, initial=0) <= _SAME_FACE_IOU]])
 
     def label(self, image: Image, given: NDArray[np.float32] | None = None) -> Scene:
-        """`given` holds the picture's true boxes as rows of x, y, w, h, invalid."""
+        """Label one picture, after shrinking it to at most 640 pixels a side.
+
+        Args:
+            image: The picture, uint8 BGR.
+            given: Its true boxes, if they are known, as rows of x, y, w, h, invalid.
+                The teacher then adds only their landmarks.
+
+        Returns:
+            The picture with its faces.
+        """
+        scale = min(_MAX_SIDE / max(image.shape[:2]), 1)
+        image = _resized(image, scale)
         faces = self._detect(image)
-        boxes, landmarks, scores = faces[:, :4], faces[:, 4:14].reshape(-1, 5, 2), faces[:, 14]
+        landmarks, sure = faces[:, LANDMARKS].reshape(-1, 5, 2), faces[:, SCORE] >= _SURE_SCORE
         if given is None:
-            return Scene(image, boxes, landmarks, scores >= _SURE)
+            return Scene(image, faces[:, BOX], landmarks, sure)
+        boxes = (given[:, BOX] * scale).astype(np.float32)
         known = np.full((len(given), 5, 2), np.nan, np.float32)
-        for face, overlap in enumerate(overlaps(given[:, :4], boxes)):
-            if overlap.max(initial=0) > 0.5 and scores[overlap.argmax()] >= _SURE:
+        for face, overlap in enumerate(overlaps(boxes, faces[:, BOX])):
+            if overlap.max(initial=0) > 0.5 and sure[overlap.argmax()]:
                 known[face] = landmarks[overlap.argmax()]
-        return Scene(image, given[:, :4], known, given[:, 4] == 0)
+        return Scene(image, boxes, known, given[:, 4] == 0)

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgefas.training.pixels import normalise
-
 STRIDES = (8, 16, 32)
 HEAD_WIDTHS = (32, 64, 96)
+OPTIONAL_BLOCK = "down16.2."
+"""The block that a locator of 16 convolutions lacks. Training can start from one all the same."""
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -19,18 +19,23 @@ class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.body = nn.Sequential(_conv(width, width), *_conv(width, width)[:2])
+        # The block starts by changing nothing, so it can be added to a trained network.
+        nn.init.zeros_(self.body.get_parameter("2.weight"))
 
     def forward(self, x: Tensor) -> Tensor:
         return functional.relu(x + self.body(x))
 
 
 class LocatorNetwork(nn.Module):
-    """Widths are multiples of 16, the lane count of the INT8 kernels."""
+    """A residual trunk and a feature pyramid, with one linear head for each stride.
+
+    Widths are multiples of 16, the lane count of the INT8 kernels.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.down8 = nn.Sequential(_conv(3, 32, 4, 4), _conv(32, 32, 3, 2), _Residual(32))
-        self.down16 = nn.Sequential(_conv(32, 64, 3, 2), _Residual(64))
+        self.down16 = nn.Sequential(_conv(32, 64, 3, 2), _Residual(64), _Residual(64))
         self.down32 = nn.Sequential(_conv(64, 96, 3, 2), _Residual(96), _Residual(96))
         self.narrow32, self.merge16 = _conv(96, 64, 1), _conv(64, 64)
         self.narrow16, self.merge8 = _conv(64, 32, 1), _conv(32, 32)
@@ -40,57 +45,24 @@ class LocatorNetwork(nn.Module):
             nn.init.normal_(head.weight, std=0.01)
             head.bias.data = torch.tensor([-4.5, 0.5, 0.5, 1.1, 1.3] + [0.5] * 10)
 
-    def cells(self, image: Tensor) -> list[Tensor]:
-        """For each stride, (N, cells, 15): the score's logit, the box and five landmarks."""
+    def features(self, image: Tensor) -> list[Tensor]:
+        """Return for each stride what its head reads, as (N, cells, width)."""
         at8 = self.down8(image)
         at16 = self.down16(at8)
         at32 = self.down32(at16)
         at16 = self.merge16(at16 + functional.interpolate(self.narrow32(at32), scale_factor=2.0))
         at8 = self.merge8(at8 + functional.interpolate(self.narrow16(at16), scale_factor=2.0))
-        maps = (
+        return [
             x.permute(0, 2, 3, 1).reshape(x.shape[0], -1, x.shape[1]) for x in (at8, at16, at32)
-        )
+        ]
+
+    def cells(self, maps: list[Tensor]) -> list[Tensor]:
+        """Turn `features` into (N, cells, 15): the score's logit, the box and five landmarks."""
         return [head(level) for head, level in zip(self.heads, maps, strict=True)]
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         """YuNet's twelve outputs. Its score is sqrt(cls * obj), so both are ours."""
-        cells = self.cells(image)
+        cells = self.cells(self.features(image))
         scores = [level[..., :1].sigmoid() for level in cells]
         boxes, landmarks = [c[..., 1:5] for c in cells], [c[..., 5:] for c in cells]
         return (*scores, *(score.clone() for score in scores), *boxes, *landmarks)
-
-
-def _overlap(a: Tensor, b: Tensor) -> Tensor:
-    """IoU of boxes given as centre and log size."""
-    half_a, half_b = a[:, 2:].clamp(max=6).exp() / 2, b[:, 2:].exp() / 2
-    low = torch.maximum(a[:, :2] - half_a, b[:, :2] - half_b)
-    high = torch.minimum(a[:, :2] + half_a, b[:, :2] + half_b)
-    shared = (high - low).clamp(min=0).prod(1)
-    return shared / (4 * half_a.prod(1) + 4 * half_b.prod(1) - shared)
-
-
-class LocatorLoss(nn.Module):
-    """The score learns the IoU of its own box, so suppression keeps the best box."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.network = LocatorNetwork()
-
-    def forward(self, pixels: Tensor, role: Tensor, target: Tensor) -> dict[str, Tensor]:
-        """`role` is 1 at a face's cells, 0 at background and -1 where a cell is ignored."""
-        cells = torch.cat(self.network.cells(normalise(pixels)), 1).float()
-        positive = role == 1
-        found, wanted = cells[positive][:, 1:], target[positive]
-        count = max(len(found), 1)
-        overlap = _overlap(found[:, :4], wanted[:, :4])
-
-        logit = cells[..., 0]
-        quality = torch.zeros_like(logit).masked_scatter(positive, overlap.detach())
-        weight = torch.where(positive, 1.0, 2.5 * logit.detach().sigmoid() ** 1.5) * (role >= 0)
-        score = functional.binary_cross_entropy_with_logits(logit, quality, weight, reduction="sum")
-
-        size = wanted[:, 2:3].exp()
-        box = (1 - overlap).sum() + 0.1 * (found[:, :4] - wanted[:, :4]).abs().sum()
-        known = wanted[:, 4:].isfinite()
-        landmarks = ((found[:, 4:] - wanted[:, 4:].nan_to_num()).abs() / size * known).sum()
-        return {"score": score / count, "box": 2 * box / count, "marks": 0.5 * landmarks / count}
