@@ -16,8 +16,8 @@ from edgefas.data.media import read_sample
 from edgefas.data.samples import LIVE, Sample
 from edgefas.data.sources import load_samples
 from edgefas.evaluation.confidence import Confidence
+from edgefas.evaluation.judging import judge_samples
 from edgefas.evaluation.metrics import Scores, rates
-from edgefas.evaluation.trials import run_trials
 from edgefas.training import camera
 from edgefas.training.recipe import load_recipe
 from edgefas.training.trainer import train
@@ -40,7 +40,7 @@ DEGRADATIONS: dict[str, Callable[[camera.Image], camera.Image]] = {
 
 
 def _print_row(name: str, detector: Detector, samples: Sequence[Sample]) -> None:
-    scores = Scores.of(run_trials(detector, samples))
+    scores = Scores.of(judge_samples(detector, samples))
     weights = np.ones(len(scores.margin))
     whole, *rejecting = (
         rates(scores, scores.kept(p, confidence), scores.margin >= 0, weights)

@@ -12,7 +12,7 @@ from edgefas import Detector, Face
 from edgefas.data.media import read_sample
 from edgefas.data.samples import LIVE, Sample
 from edgefas.data.sources import load_samples
-from edgefas.evaluation.trials import Trial, run_trials
+from edgefas.evaluation.judging import JudgedSample, judge_samples
 
 
 def share(faces: Sequence[Face | None], verdict: str = "live") -> float:
@@ -32,18 +32,20 @@ def _print_row(name: str, samples: Sequence[Sample], faces: Iterable[Face | None
     print(f"| {name} | {' | '.join(map(str, cells))} |", flush=True)
 
 
-def _confirmed(detector: Detector, trial: Trial) -> Face | None:
-    if trial.evidence is None:
+def _confirmed(detector: Detector, item: JudgedSample) -> Face | None:
+    if item.scores is None:
         return None
-    (evidence,) = detector.confirm(read_sample(trial.sample), [trial.evidence])
-    return detector.policy.judge(evidence)
+    (scores,) = detector.confirm(read_sample(item.sample), [item.scores])
+    return detector.policy.judge(scores)
 
 
-def _print_trials(detector: Detector, name: str, trials: Sequence[Trial], confirm: bool) -> None:
-    samples = [trial.sample for trial in trials]
-    _print_row(name, samples, (trial.face for trial in trials))
+def _print_judged(
+    detector: Detector, name: str, judged_samples: Sequence[JudgedSample], confirm: bool
+) -> None:
+    samples = [item.sample for item in judged_samples]
+    _print_row(name, samples, (item.face for item in judged_samples))
     if confirm:
-        faces = (_confirmed(detector, trial) for trial in trials)
+        faces = (_confirmed(detector, item) for item in judged_samples)
         _print_row(f"{name}, second stage always asked", samples, faces)
 
 
@@ -63,15 +65,19 @@ def main(
     every: Annotated[int, typer.Option(help="Try the conditions on one frame in this many.")] = 1,
 ) -> None:
     detector, samples = Detector(model, "cpu"), load_samples(manifests)
-    trials = run_trials(detector, [sample for sample in samples if sample.split == split])
-    frames = [trial for trial in trials if not trial.sample.is_crop]
-    asked = np.mean([bool(trial.evidence and trial.evidence.second) for trial in frames])
+    judged_samples = judge_samples(
+        detector, [sample for sample in samples if sample.split == split]
+    )
+    frames = [item for item in judged_samples if not item.sample.is_crop]
+    asked = np.mean([bool(item.scores and item.scores.second) for item in frames])
     print(f"The second stage is asked about {asked:.1%} of the frames' faces.")
     print("| Data | Live faces | Called live | Called spoof | Attacks | Called live |")
-    _print_trials(detector, "All frames", frames, True)
-    for source, is_crop in sorted({(t.sample.source, t.sample.is_crop) for t in trials}):
-        _print_trials(detector, source, [t for t in trials if t.sample.source == source], is_crop)
-    some = [trial.sample for trial in frames[::every]]
+    _print_judged(detector, "All frames", frames, True)
+    for source, is_crop in sorted({(t.sample.source, t.sample.is_crop) for t in judged_samples}):
+        _print_judged(
+            detector, source, [t for t in judged_samples if t.sample.source == source], is_crop
+        )
+    some = [item.sample for item in frames[::every]]
     for name, condition in CONDITIONS.items():
         _print_row(name.capitalize(), some, judged(detector, some, condition))
     _print_no_edge(detector, [s for s in samples if s.split == "val" and not s.is_crop])

@@ -9,14 +9,14 @@ import typer
 
 from edgefas import InputError, ModelError
 from edgefas.bundle import Bundle
-from edgefas.calibration.fitting import fit_site
+from edgefas.calibration.changes import fit_site
 from edgefas.calibration.goals import Goals
-from edgefas.calibration.measurements import Measurements
 from edgefas.calibration.site import outcomes
-from edgefas.calibration.stages import measure
 from edgefas.calibration.tracks import number_tracks
 from edgefas.data.samples import LIVE, Sample
 from edgefas.data.sources import load_samples
+from edgefas.fitting.features import FeatureTable
+from edgefas.fitting.stages import extract_features
 
 _GOALS = {
     "No option": Goals(),
@@ -26,14 +26,14 @@ _GOALS = {
 }
 
 
-def _calibrated(bundle: Bundle, measured: Measurements, goals: Goals) -> Bundle:
-    return fit_site(bundle, measured, number_tracks(measured), goals)[0]
+def _calibrated(bundle: Bundle, table: FeatureTable, goals: Goals) -> Bundle:
+    return fit_site(bundle, table, number_tracks(table), goals)[0]
 
 
-def _shares(bundle: Bundle, measured: Measurements) -> str:
+def _shares(bundle: Bundle, table: FeatureTable) -> str:
     """The live faces and the attacks that are called live, in percent."""
-    passed = np.array([face.is_live for face in measured.judge(bundle)])
-    parts = (passed[rows] for rows in (measured.live, ~measured.live))
+    passed = np.array([face.is_live for face in table.judge(bundle)])
+    parts = (passed[rows] for rows in (table.live, ~table.live))
     return " / ".join(f"{100 * part.mean():.1f}" if len(part) else "-" for part in parts)
 
 
@@ -41,15 +41,15 @@ def cameras(starter: Bundle, frames: Sequence[Sample]) -> None:
     """Calibrate on the first half of each label's frames, and measure on the second."""
     print(f"| Camera | Frames | Before | {' | '.join(_GOALS)} |")
     for source in sorted({sample.source for sample in frames}):
-        measured = measure(starter, [sample for sample in frames if sample.source == source])
-        first = np.zeros(len(measured), bool)
-        for rows in map(np.flatnonzero, (measured.live, ~measured.live)):
+        table = extract_features(starter, [sample for sample in frames if sample.source == source])
+        first = np.zeros(len(table), bool)
+        for rows in map(np.flatnonzero, (table.live, ~table.live)):
             first[rows[: len(rows) // 2]] = True
-        cells = [_shares(starter, measured[~first])]
+        cells = [_shares(starter, table[~first])]
         for goals in _GOALS.values():
             try:
-                fitted = _calibrated(starter, measured[first], goals)
-                cells.append(_shares(fitted, measured[~first]))
+                fitted = _calibrated(starter, table[first], goals)
+                cells.append(_shares(fitted, table[~first]))
             except InputError:
                 cells.append("too few")
             except ModelError:
@@ -60,8 +60,8 @@ def cameras(starter: Bundle, frames: Sequence[Sample]) -> None:
 def new_attack(starter: Bundle, masks: Sequence[Sample], live: Sequence[Sample]) -> None:
     """Add each pair of clips as a Gaussian, with no live faces, and measure on the other clips."""
     name = masks[0].material
-    examples = measure(starter, [replace(sample, label=name) for sample in masks])
-    people = measure(starter, live)
+    examples = extract_features(starter, [replace(sample, label=name) for sample in masks])
+    people = extract_features(starter, live)
     clips = np.array([sample.subject for sample in examples.samples])
     rows = []
     for pair in itertools.combinations(np.unique(clips), 2):

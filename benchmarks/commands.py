@@ -12,7 +12,7 @@ from typing import Annotated
 import av
 import typer
 
-from edgefas.images import list_files
+from edgefas.pipeline.images import list_files
 
 
 def _run(title: str, *arguments: object) -> None:

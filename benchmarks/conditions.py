@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from edgefas import Detector, Face
-from edgefas.boxes import BOX, faces_from_boxes
 from edgefas.data.media import read_sample
 from edgefas.data.samples import Sample
-from edgefas.evaluation.trials import labelled_evidence
+from edgefas.evaluation.judging import labelled_scores
+from edgefas.pipeline.boxes import BOX, faces_from_boxes
 from edgefas.training import camera, variety
 from edgefas.training.patches import Patch
 from edgefas.training.synthetic import SYNTHETIC_LABELS, recapture
@@ -71,6 +71,7 @@ def changed(samples: Sequence[Sample], condition: Condition) -> Iterator[tuple[S
     """Each sample under the condition, with its box moved to suit. The result is seeded."""
     rng = np.random.default_rng(0)
     for sample in samples:
+        assert sample.box
         patch = condition(Patch(read_sample(sample), faces_from_boxes([sample.box])[0]), rng)
         yield replace(sample, box=tuple(patch.face[BOX].tolist())), patch
 
@@ -83,7 +84,7 @@ def judged(
     With `as_boxes` the locator is not used, so that a missed face cannot flatter the model.
     """
     found = (
-        labelled_evidence(detector, replace(sample, is_crop=as_boxes), patch.image)
+        labelled_scores(detector, replace(sample, is_crop=as_boxes), patch.image)
         for sample, patch in changed(samples, condition)
     )
     return [None if item is None else detector.policy.judge(item) for item in found]

@@ -14,8 +14,8 @@ import typer
 import edgefas
 from benchmarks.cpu_peer import MINIFASNETS, YUNET, fastest_peer
 from benchmarks.race import race, report
-from edgefas.bench.scenes import Scenes
-from edgefas.processor import describe_cpu
+from edgefas._helpers.processor import describe_cpu
+from edgefas.diagnostics.scenes import Scenes
 
 CASES = [("1080p", 1), ("1080p", 8), ("480p", 1), ("480p", 8), ("4k", 1), ("4k", 8)]
 

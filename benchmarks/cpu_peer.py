@@ -13,9 +13,9 @@ import torch
 from numpy.typing import NDArray
 
 from benchmarks.race import race
-from edgefas.locator import plan_canvas
-from edgefas.policy import MIN_FACE_SIZE
-from edgefas.processor import available_cores
+from edgefas._helpers.processor import available_cores
+from edgefas.pipeline.locator import plan_canvas
+from edgefas.pipeline.policy import MIN_FACE_SIZE
 
 YUNET = "face_detection_yunet_2023mar.onnx"
 MINIFASNETS = {

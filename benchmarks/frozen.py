@@ -16,8 +16,8 @@ import numpy as np
 import typer
 
 import edgefas
-from edgefas.decoding import decode_on_cpu
-from edgefas.video.stillness import Box, Stillness
+from edgefas.video.sources.decoding import decode_on_cpu
+from edgefas.video.tracking.stillness import Box, Stillness
 
 CODECS = {
     "libx264": {"preset": "veryfast"},
@@ -82,7 +82,7 @@ def _moving(path: Path, boxes: list[Box | None], rate: int) -> Iterator[bool]:
                 yield stillness.is_moving(index / rate)
 
 
-class Trial(NamedTuple):
+class JudgedSample(NamedTuple):
     encoding: Encoding
     first_movement: float
     """Seconds until the living face counted as moving."""
@@ -91,7 +91,7 @@ class Trial(NamedTuple):
     still_moved: bool
 
 
-def _trial(clip: Clip, encoding: Encoding, cache: Path) -> Trial:
+def _judged(clip: Clip, encoding: Encoding, cache: Path) -> JudgedSample:
     moving = []
     for is_still in (False, True):
         indices = clip.indices(encoding.rate, is_still)
@@ -101,13 +101,15 @@ def _trial(clip: Clip, encoding: Encoding, cache: Path) -> Trial:
         moving.append(list(_moving(path, [clip.boxes[i] for i in indices], encoding.rate)))
     live, still = moving
     first = live.index(True) / encoding.rate if any(live) else np.inf
-    return Trial(encoding, first, 1 - float(np.mean(live[encoding.rate :] or live)), any(still))
+    return JudgedSample(
+        encoding, first, 1 - float(np.mean(live[encoding.rate :] or live)), any(still)
+    )
 
 
-def _report(title: str, trials: list[Trial]) -> None:
-    _, first, frozen, stills = zip(*trials, strict=True)
+def _report(title: str, judged_samples: list[JudgedSample]) -> None:
+    _, first, frozen, stills = zip(*judged_samples, strict=True)
     print(
-        f"{title:16} {len(trials):4} trials. Living: never moved {np.isinf(first).sum()}, "
+        f"{title:16} {len(judged_samples):4} trials. Living: never moved {np.isinf(first).sum()}, "
         f"moved within 0.5 s {np.mean(np.less_equal(first, 0.5)):.1%}, "
         f"frozen {np.mean(frozen):.1%} of the time. Stills that moved: {sum(stills)}"
     )
@@ -123,16 +125,19 @@ def main(
     with manifest.open() as file:
         rows = [r for r in csv.DictReader(file) if (r["label"], r["split"]) == ("live", split)]
     grid = list(itertools.starmap(Encoding, itertools.product(CODECS, KILOBITS, RATES)))
-    trials = []
+    judged_samples = []
     with tempfile.TemporaryDirectory() as scratch:
         for number, row in enumerate(rows):
             clip = Clip(manifest.parent / row["path"], detector)
             for encoding in grid[number % every :: every] if any(clip.boxes) else ():
-                trials.append(_trial(clip, encoding, cache or Path(scratch)))
+                judged_samples.append(_judged(clip, encoding, cache or Path(scratch)))
     for field, values in zip(Encoding._fields, (CODECS, KILOBITS, RATES), strict=True):
         for value in values:
-            _report(f"{field} {value}", [t for t in trials if getattr(t.encoding, field) == value])
-    _report("all", trials)
+            _report(
+                f"{field} {value}",
+                [t for t in judged_samples if getattr(t.encoding, field) == value],
+            )
+    _report("all", judged_samples)
 
 
 if __name__ == "__main__":

@@ -9,10 +9,10 @@ import typer
 
 import edgefas
 from benchmarks.race import race, report
-from edgefas.bench.scenes import Scenes
-from edgefas.bench.timing import placed, time_detector
 from edgefas.data.manifest import read_manifest
-from edgefas.frames import as_frame
+from edgefas.diagnostics.scenes import Scenes
+from edgefas.diagnostics.timing import placed, time_detector
+from edgefas.pipeline.frames import as_frame
 
 app = typer.Typer()
 Portrait = Annotated[Path | None, typer.Option(help="The portrait to make frames from.")]
@@ -22,8 +22,8 @@ Portrait = Annotated[Path | None, typer.Option(help="The portrait to make frames
 def latency(image: Portrait = None, seconds: float = 2, batch: int = 64) -> None:
     """A 1080p frame with one face, from each kind of memory and in a batch."""
     detector, frame = edgefas.Detector(backend="tensorrt"), Scenes(image).frame("1080p", 1)
-    stages = "both stages" if detector.evidence(frame)[0].second else "the first stage"
-    print(f"{detector.runner.device}, {' and '.join(detector.runner.forms)}; judged by {stages}")
+    stages = "both stages" if detector.scores(frame)[0].second else "the first stage"
+    print(f"{detector.runner.device}, {' and '.join(detector.runner.variants)}; judged by {stages}")
     for memory, frames in (("host", 1), ("pinned", 1), ("device", 1), ("device", batch)):
         timing = time_detector(detector, [placed(frame, memory) for _ in range(frames)], seconds)
         laps = ", ".join(f"{stage} {ms:.3f}" for stage, ms in timing.stages_ms.items())

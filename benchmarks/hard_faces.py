@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.boxes import BOX, overlaps
+from edgefas.pipeline.boxes import BOX, overlaps
 
 Array = NDArray[Any]
 Changed = tuple[Array, Array]

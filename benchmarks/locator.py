@@ -13,17 +13,17 @@ from benchmarks.cpu_peer import YUNET
 from benchmarks.hard_faces import CONDITIONS, empty_rooms, is_found
 from benchmarks.race import race, report
 from edgefas.backends.cpu import CpuLocator
-from edgefas.bench.scenes import Scenes
-from edgefas.boxes import BOX, SCORE, overlaps
 from edgefas.data.faces import Locate, readable
 from edgefas.data.scenes import scene_boxes, scene_samples
 from edgefas.data.sources import load_samples
+from edgefas.diagnostics.scenes import Scenes
 from edgefas.errors import InputError
-from edgefas.frames import as_frame
-from edgefas.locator import SMALLEST_FACE, Locator
-from edgefas.policy import MIN_FACE_SIZE
+from edgefas.pipeline.boxes import BOX, SCORE, overlaps
+from edgefas.pipeline.frames import as_frame
+from edgefas.pipeline.locator import MIN_LOCATOR_FACE, Locator
+from edgefas.pipeline.policy import MIN_FACE_SIZE
 
-_SHORTEST_FACE = 32
+_MIN_FACE_HEIGHT = 32
 
 
 def locator_ap(locate: Locate, folder: Path, split: str) -> float:
@@ -37,7 +37,7 @@ def locator_ap(locate: Locate, folder: Path, split: str) -> float:
         [s for s in scene_samples(folder, split) if s.path in boxes], "Locating"
     ):
         truth = boxes[sample.path]
-        counts = (truth[:, 3] >= _SHORTEST_FACE) & (truth[:, 4] == 0)
+        counts = (truth[:, 3] >= _MIN_FACE_HEIGHT) & (truth[:, 4] == 0)
         faces += counts.sum()
         found, unclaimed = locate(as_frame(image)), counts.copy()
         for face, overlap in zip(found, overlaps(found[:, BOX], truth[:, BOX]), strict=True):
@@ -45,7 +45,7 @@ def locator_ap(locate: Locate, folder: Path, split: str) -> float:
             if overlap[best] >= 0.5 and counts[best]:
                 detections.append((face[SCORE], unclaimed[best]))
                 unclaimed[best] = False
-            elif overlap[best] < 0.5 and face[3] >= _SHORTEST_FACE:
+            elif overlap[best] < 0.5 and face[3] >= _MIN_FACE_HEIGHT:
                 detections.append((face[SCORE], False))
     if not faces:
         raise InputError(f"{folder / 'boxes.csv'} lists no faces in {split}/.")
@@ -94,7 +94,7 @@ def main(
     rivals = {"edgefas": Locator.load(locator), "YuNet": Locator.load(models / YUNET)}
     for name, rival in rivals.items():
         # At stored size, and down to low scores, so that the whole curve counts.
-        exhaustive = CpuLocator(replace(rival, threshold=0.05), SMALLEST_FACE)
+        exhaustive = CpuLocator(replace(rival, threshold=0.05), MIN_LOCATOR_FACE)
         print(f"{name}: AP {100 * locator_ap(exhaustive, scenes, 'test'):.1f}", flush=True)
     deployed = {name: CpuLocator(rival, MIN_FACE_SIZE) for name, rival in rivals.items()}
     if frames:

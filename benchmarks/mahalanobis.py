@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from benchmarks.race import race, report
 from edgefas import Gaussians
-from edgefas.processor import describe_cpu
+from edgefas._helpers.processor import describe_cpu
 
 DIMENSION = 512
 Floats = NDArray[np.float32]

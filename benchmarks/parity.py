@@ -11,36 +11,36 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.race import race, report
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle
-from edgefas.calibration.measurements import Measurements
-from edgefas.calibration.stages import cut_again, first_cuts
-from edgefas.data.faces import Cut
+from edgefas.data.faces import FaceViews
 from edgefas.data.sources import load_samples
-from edgefas.evidence import Correction
-from edgefas.networks import BACKBONE_OUTPUTS, Form, Network
+from edgefas.fitting.features import FeatureTable
+from edgefas.fitting.stages import cut_again, first_cuts
+from edgefas.graphs.networks import BACKBONE_OUTPUTS, Network, Variant
+from edgefas.pipeline.scores import Correction
 from edgefas.training.checkpoint import checkpoint_of
 from edgefas.training.export import trace
 from edgefas.training.trainer import load_network
 
-_FORMS: tuple[Form, ...] = ("int8", "int8-tensorrt", "fp16")
-Run = tuple[Bundle, Measurements]
+_VARIANTS: tuple[Variant, ...] = ("int8", "int8-tensorrt", "fp16")
+Run = tuple[Bundle, FeatureTable]
 
 
-def _runs(stage: Bundle, checkpoint: Path, cuts: list[Cut]) -> dict[str, Run]:
+def _runs(stage: Bundle, checkpoint: Path, cuts: list[FaceViews]) -> dict[str, Run]:
     """The stage in each form, with that form's correction in the place of the stored one's."""
     network, described = load_network(checkpoint), stage.description
     exact = Network(trace(network, network.size, BACKBONE_OUTPUTS).SerializeToString())
-    forms = {"checkpoint": (Session(exact, "fp32"), Correction.none(described.views.count))}
-    for form in (form for form in _FORMS if form in described.corrections):
-        forms[form] = Session(Network(stage.network), form), described.corrections[form]
-    sessions = {"edgefas": forms["int8"][0], "checkpoint": forms["checkpoint"][0]}
+    variants = {"checkpoint": (Session(exact, "fp32"), Correction.none(described.views.count))}
+    for variant in (variant for variant in _VARIANTS if variant in described.corrections):
+        variants[variant] = Session(Network(stage.network), variant), described.corrections[variant]
+    sessions = {"edgefas": variants["int8"][0], "checkpoint": variants["checkpoint"][0]}
     calls = {name: partial(session, cuts[0].pixels) for name, session in sessions.items()}
     report(f"{checkpoint.name} on one face", race(calls, 1))
     return {
         name: (
             stage.changed(corrections={described.precision: correction}),
-            Measurements.of(cuts, session),
+            FeatureTable.of(cuts, session),
         )
-        for name, (session, correction) in forms.items()
+        for name, (session, correction) in variants.items()
     }
 
 
@@ -53,17 +53,17 @@ def main(manifests: list[str], model: Path) -> None:
     if bundle.second:
         cuts = list(cut_again(cuts, bundle.second.description.views))
         seconds = _runs(bundle.second, checkpoint_of(model, 1), cuts)
-        for name, (first, measured) in runs.items():
+        for name, (first, table) in runs.items():
             second, answers = seconds.get(name, seconds["fp16"])  # as TensorRT pairs them
-            runs[name] = replace(first, second=second), replace(measured, second=answers)
+            runs[name] = replace(first, second=second), replace(table, second=answers)
 
     print(f"{len(cuts)} frames")
     print("| Form | Verdicts as the checkpoint's | As `int8`'s | AUC | Uncertain |")
     verdicts, rest = {}, {}
-    for name, (corrected, measured) in runs.items():
-        faces = measured.judge(corrected)
+    for name, (corrected, table) in runs.items():
+        faces = table.judge(corrected)
         verdicts[name] = np.array([face.verdict.value for face in faces])
-        auc = roc_auc_score(measured.live, [face.live_probability for face in faces])
+        auc = roc_auc_score(table.live, [face.live_probability for face in faces])
         rest[name] = f"{100 * auc:.2f} | {np.mean(verdicts[name] == 'uncertain'):.1%}"
     for name, own in verdicts.items():
         same = (f"{np.mean(own == verdicts[other]):.1%}" for other in ("checkpoint", "int8"))

@@ -17,13 +17,14 @@ import typer
 from numpy.typing import NDArray
 
 from edgefas.backends.cpu import CpuLocator
-from edgefas.data.faces import Cut, Located, cut_faces
+from edgefas.data.faces import FaceViews, LocatedFace, cut_faces
 from edgefas.data.samples import LIVE
 from edgefas.data.scenes import live_scene_faces
 from edgefas.data.sources import load_samples
-from edgefas.evidence import CONTEXT_LOGIT, LOGIT, Correction, Evidence, Readings, weigh
-from edgefas.locator import Locator
-from edgefas.policy import MIN_FACE_SIZE, Thresholds
+from edgefas.graphs.networks import CONTEXT_LOGIT, LOGIT
+from edgefas.pipeline.locator import Locator
+from edgefas.pipeline.policy import MIN_FACE_SIZE, Thresholds
+from edgefas.pipeline.scores import Correction, FaceScores, ViewScores, combine_views
 from edgefas.training.finishing import TrainedStage, view_gaussians
 from edgefas.training.loop import autocast
 from edgefas.training.pixels import normalise
@@ -34,7 +35,7 @@ from edgefas.training.transformer import FACE_SHARE
 
 FOLDS = 3
 _FIT_SAMPLES = 2400
-Rule = Callable[[Evidence, Thresholds], bool]
+Rule = Callable[[FaceScores, Thresholds], bool]
 RULES: dict[str, Rule] = {
     "The logit": lambda face, limit: face.logit >= limit.live_logit,
     "The mask head": lambda face, limit: face.face_logit >= limit.min_face_logit,
@@ -43,7 +44,7 @@ RULES: dict[str, Rule] = {
 }
 
 
-def deal_cameras(faces: Sequence[Located], folds: int) -> dict[str, int]:
+def deal_cameras(faces: Sequence[LocatedFace], folds: int) -> dict[str, int]:
     """Each camera's fold. Those with the most attacks are dealt first, so every fold has some."""
     frames = [face.sample for face in faces if not face.sample.is_crop]
     attacks = Counter(sample.source for sample in frames if sample.label != LIVE)
@@ -51,7 +52,7 @@ def deal_cameras(faces: Sequence[Located], folds: int) -> dict[str, int]:
     return {name: place % folds for place, name in enumerate(cameras)}
 
 
-def resplit(faces: Sequence[Located], fold_of: dict[str, int], fold: int) -> list[Located]:
+def resplit(faces: Sequence[LocatedFace], fold_of: dict[str, int], fold: int) -> list[LocatedFace]:
     """One fold's cameras are for validation and the others for training. Crops keep their split."""
     splits = {name: "val" if its == fold else "train" for name, its in fold_of.items()}
     return [
@@ -66,7 +67,7 @@ def _run(stage: TrainedStage, pixels: NDArray[np.uint8]) -> list[NDArray[np.floa
     return [output.float().numpy() for output in outputs]
 
 
-def read_held_out(stage: TrainedStage, cuts: Sequence[Cut]) -> Readings:
+def read_held_out(stage: TrainedStage, cuts: Sequence[FaceViews]) -> ViewScores:
     """The stage's numbers for faces from cameras that it has not seen."""
     examples = [
         (_run(stage, b.pixels)[0], b.view, b.gaussian) for b in stage.sampler.batches(_FIT_SAMPLES)
@@ -82,7 +83,7 @@ def read_held_out(stage: TrainedStage, cuts: Sequence[Cut]) -> Readings:
         np.array([cut.face.row for cut in cuts]),
         np.array([cut.quality for cut in cuts]),
     )
-    return Readings(rows, quality, heads, distances)
+    return ViewScores(rows, quality, heads, distances)
 
 
 @dataclass(frozen=True)
@@ -90,19 +91,21 @@ class HeldOut:
     """Every camera's faces, each read by the network that did not see it."""
 
     recipe: Recipe
-    readings: Readings
+    view_scores: ViewScores
     live: NDArray[np.bool_]
     camera: NDArray[np.str_]
     fold: NDArray[np.intp]
 
     def judged(
         self, apcer: float, face_share: float = FACE_SHARE
-    ) -> list[tuple[Evidence, Thresholds]]:
+    ) -> list[tuple[FaceScores, Thresholds]]:
         """Each face's evidence, with the thresholds that the other folds set."""
-        heads = self.readings.heads.copy()
+        heads = self.view_scores.heads.copy()
         heads[..., LOGIT] *= face_share / FACE_SHARE
         heads[..., CONTEXT_LOGIT] *= (1 - face_share) / (1 - FACE_SHARE)
-        faces = weigh(self.readings._replace(heads=heads), self.recipe.views, Correction.none(2))
+        faces = combine_views(
+            self.view_scores._replace(heads=heads), self.recipe.views, Correction.none(2)
+        )
         limits = [
             deciding_thresholds(
                 [*compress(faces, self.live & (self.fold != fold))],
@@ -123,7 +126,7 @@ class HeldOut:
         print(f"| {name} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
 
 
-def _passed(judged: Sequence[tuple[Evidence, Thresholds]]) -> NDArray[np.bool_]:
+def _passed(judged: Sequence[tuple[FaceScores, Thresholds]]) -> NDArray[np.bool_]:
     """(faces, rules)."""
     return np.array([[rule(*pair) for rule in RULES.values()] for pair in judged])
 
@@ -141,7 +144,7 @@ def print_tables(held: HeldOut) -> None:
     print("| Condition | Live faces that it alone stops | Attacks that it alone stops |")
     for column, name in enumerate(RULES):
         held.row(name, ~passed[:, column] & np.delete(passed, column, 1).all(1))
-    vetoed = held.readings.heads[:, 0, LOGIT] < 0
+    vetoed = held.view_scores.heads[:, 0, LOGIT] < 0
     held.row("A veto by the face view's live logit, not used", vetoed & passed.all(1))
     held.row("Called spoof", np.array([face.logit < limit.spoof_logit for face, limit in judged]))
 
@@ -168,8 +171,8 @@ def main(
         held = [c for c in cuts if fold_of.get(c.face.sample.source) == fold and c.face.views > 1]
         parts.append(read_held_out(stage, held))
         order += [(c.face.sample.label == LIVE, c.face.sample.source, fold) for c in held]
-    readings = Readings(*map(np.concatenate, zip(*parts, strict=True)))
-    print_tables(HeldOut(recipe, readings, *map(np.array, zip(*order, strict=True))))
+    view_scores = ViewScores(*map(np.concatenate, zip(*parts, strict=True)))
+    print_tables(HeldOut(recipe, view_scores, *map(np.array, zip(*order, strict=True))))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 
-from edgefas.bench.timing import time_calls
+from edgefas.diagnostics.timing import time_calls
 
 Rivals = Mapping[str, Callable[[], object]]
 

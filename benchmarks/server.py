@@ -16,10 +16,10 @@ import psutil
 import typer
 
 import edgefas
-from edgefas.bench.scenes import Scenes
-from edgefas.images import reuse_decoding_memory
-from edgefas.processor import worker_count
-from edgefas.server.uploads import MOST_REQUESTS
+from edgefas._helpers.processor import worker_count
+from edgefas.diagnostics.scenes import Scenes
+from edgefas.pipeline.images import reuse_decoding_memory
+from edgefas.server.uploads import MAX_REQUESTS
 
 
 async def _load(port: int, jpeg: bytes, clients: int, seconds: float) -> Counter[int]:
@@ -73,7 +73,7 @@ def main(
                 alone, _ = _over_http(port, jpeg, 1, seconds / 2)
                 rounds, failed = [], 0
                 for _ in range(3):
-                    rate, answers = _over_http(port, jpeg, MOST_REQUESTS, seconds)
+                    rate, answers = _over_http(port, jpeg, MAX_REQUESTS, seconds)
                     rounds.append((rate, _in_process(detector, jpeg, answers[200])))
                     failed += answers.total() - answers[200]
                 http, local = map(statistics.median, zip(*rounds, strict=True))
@@ -82,7 +82,7 @@ def main(
                     f"{failed} failed; alone {1000 / alone:.1f} ms"
                 )
             for _ in range(3):
-                rate, answers = _over_http(port, jpeg, 10 * MOST_REQUESTS, 3 * seconds)
+                rate, answers = _over_http(port, jpeg, 10 * MAX_REQUESTS, 3 * seconds)
                 megabytes = psutil.Process(server.pid).memory_info().rss / 1e6
                 print(f"Ten times the limit: {rate:.0f}/s, {dict(answers)}, {megabytes:.0f} MB")
         finally:

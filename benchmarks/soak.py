@@ -4,7 +4,7 @@ import psutil
 import typer
 
 import edgefas
-from edgefas.bench.scenes import Scenes
+from edgefas.diagnostics.scenes import Scenes
 
 
 def main(frames: int = 100_000, backend: str = "auto") -> None:

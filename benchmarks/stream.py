@@ -14,12 +14,12 @@ import typer
 import edgefas
 from benchmarks.cpu_peer import CpuPeer, fastest_peer
 from benchmarks.race import Rivals, race, report
-from edgefas.bench.scenes import Scenes
 from edgefas.data.samples import LIVE
 from edgefas.data.sources import load_samples
-from edgefas.frames import as_frame
+from edgefas.diagnostics.scenes import Scenes
+from edgefas.pipeline.frames import as_frame
 from edgefas.results import Verdict
-from edgefas.video.tracker import Tracker
+from edgefas.video.tracking.tracker import Tracker
 
 _FRAMES = 150
 
@@ -70,7 +70,7 @@ def errors(manifest: str, detector: edgefas.Detector, rate: float) -> None:
         for index, sample in enumerate(frames):
             now = index / rate
             frame = as_frame(sample.path)
-            found = detector.evidence(frame)[:1]
+            found = detector.scores(frame)[:1]
             tracker.update(frame, now, found)
             list(tracker.changes(now, now))
             calls = (

@@ -3,14 +3,14 @@
 import importlib
 import pkgutil
 from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING
 
 # Run from a checkout, this folder hides the installed one, which has the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 # ruff: noqa: E402 (Telemetry must be off before any dependency is imported.)
-from edgefas.redaction import redact_logs
-from edgefas.telemetry import turn_off_telemetry
+from edgefas._helpers.telemetry import turn_off_telemetry
+from edgefas.errors.redaction import redact_logs
 
 turn_off_telemetry()
 redact_logs()
@@ -36,12 +36,17 @@ __all__ = [
     "Verdict",
     "pinned_empty",
 ]
-# These need OpenCV or an extra, so they load when they are first used.
-_LAZY = {"Stream": "video.stream", "calibrate": "calibration.site", "export": "exporting.exporter"}
 
+# These need OpenCV or an extra, so they load on first use. Type checkers see plain imports.
+if TYPE_CHECKING:
+    from edgefas.calibration.site import calibrate as calibrate
+    from edgefas.exporter import export as export
+    from edgefas.video.stream import Stream as Stream
+else:
+    _LAZY = {"Stream": "video.stream", "calibrate": "calibration.site", "export": "exporter"}
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'edgefas' has no attribute {name!r}")
-    with needs_extra("stream") if name == "Stream" else nullcontext():
-        return getattr(importlib.import_module(f"edgefas.{_LAZY[name]}"), name)
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'edgefas' has no attribute {name!r}")
+        with needs_extra("stream") if name == "Stream" else nullcontext():
+            return getattr(importlib.import_module(f"edgefas.{_LAZY[name]}"), name)

@@ -20,22 +20,22 @@ from pydantic import (
     model_validator,
 )
 
-from edgefas import limits
+from edgefas._helpers import limits
+from edgefas._helpers.files import StrPath, atomic_write, checked_path
+from edgefas._helpers.schema import Schema, explain
 from edgefas.errors import InputError, ModelError
-from edgefas.evidence import Correction, logit_columns
-from edgefas.files import StrPath, atomic_write, checked_path
 from edgefas.gaussians import Gaussians
-from edgefas.networks import Form
-from edgefas.policy import MIN_FACE_SIZE, Gates, GaussianName, Policy, Thresholds
-from edgefas.probes import PROBES
-from edgefas.schema import Schema, explain
-from edgefas.views import Views
+from edgefas.graphs.golden_inputs import GOLDEN_COUNT
+from edgefas.graphs.networks import Variant, logit_columns
+from edgefas.pipeline.policy import MIN_FACE_SIZE, Gates, GaussianName, Policy, Thresholds
+from edgefas.pipeline.scores import Correction
+from edgefas.pipeline.views import Views
 
 FORMAT_VERSION = 2
 STARTER = Path(__file__).with_name("models") / "starter.edgefas"
 _SECOND = "second/"
 _TEXT_BYTES = 1 << 20
-_ANY_RATIO_BYTES, _MOST_RATIO = 100_000_000, 10
+_ANY_RATIO_BYTES, _MAX_RATIO = 100_000_000, 10
 _FLOAT = np.dtype("<f4")
 # zipfile raises all of these for a file that is cut short or has a byte changed.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
@@ -51,13 +51,13 @@ class Description(Schema):
     views: Views
     features: PositiveInt
     head_width: Literal[2, 4] = 2
-    """How many of the columns in edgefas.evidence the network's head has."""
+    """How many of the columns in edgefas.pipeline.scores the network's head has."""
     gaussians: tuple[GaussianName, ...] = Field(min_length=1)
     gates: Gates = Gates()
     thresholds: tuple[Thresholds, ...]
     thresholds_note: str
     """How they were set."""
-    corrections: dict[Form, Correction]
+    corrections: dict[Variant, Correction]
     """For each form that passed the parity gate."""
     typical_distance: tuple[PositiveFloat, ...]
     """The median for live validation faces, by the number of views."""
@@ -83,7 +83,7 @@ class Description(Schema):
         shapes = {
             "means": (views, count, width),
             "factors": (views, count, width, width),
-            "probes": (PROBES, with_logits),
+            "probes": (GOLDEN_COUNT, with_logits),
         }
         return shapes | {
             f"attacks{v}": (n, v, with_logits) for v, n in enumerate(self.known_attacks, 1)
@@ -103,8 +103,8 @@ class Bundle:
     gaussians: tuple[Gaussians, ...]
     """For each view."""
     card: str = field(repr=False)
-    probe_outputs: NDArray[np.float32] = field(repr=False)
-    """The float network's features and logits on edgefas.probes, for an engine's self-check."""
+    golden_outputs: NDArray[np.float32] = field(repr=False)
+    """The float network's features and logits on edgefas.graphs.golden_inputs, for an engine's self-check."""
     known_attacks: tuple[NDArray[np.float32], ...] = field(repr=False)
     """By the number of views, (N, views, ...): each view's features, then its logits."""
     second: "Bundle | None" = None
@@ -136,12 +136,12 @@ class Bundle:
 
     def _members(self) -> dict[str, bytes]:
         members = {
-            "bundle.json": self.description.model_dump_json(indent=2).encode(),
+            "bundle.json": self.description.model_dump_json(indent=2, by_alias=True).encode(),
             "card.md": self.card.encode(),
             "network.onnx": self.network,
         }
         means, factors = zip(*((view.means, view.factors) for view in self.gaussians), strict=True)
-        arrays = means, factors, self.probe_outputs, *self.known_attacks
+        arrays = means, factors, self.golden_outputs, *self.known_attacks
         for name, array in zip(self.description.shapes(), arrays, strict=True):
             members[f"{name}.f32"] = np.array(array, _FLOAT).tobytes()
         if self.second:
@@ -189,7 +189,7 @@ def _member(archive: zipfile.ZipFile, name: str, most: int) -> bytes:
 def _unpack(archive: zipfile.ZipFile) -> Bundle:
     # Weights hardly compress, so a small file that unpacks to a great deal is no model.
     packed = Path(str(archive.filename)).stat().st_size
-    most = min(_ANY_RATIO_BYTES + _MOST_RATIO * packed, limits.MODEL_BYTES)
+    most = min(_ANY_RATIO_BYTES + _MAX_RATIO * packed, limits.MODEL_BYTES)
     if sum(member.file_size for member in archive.infolist()) > most:
         raise ModelError(f"it unpacks to more than the limit of {most:,} bytes.")
     for member in archive.infolist():
@@ -221,7 +221,7 @@ def _unpack_stage(archive: zipfile.ZipFile, folder: str) -> Bundle:
     description = Description.model_validate(settings).model_copy(
         update={"format_version": FORMAT_VERSION}
     )
-    means, factors, probe_outputs, *attacks = (
+    means, factors, golden_outputs, *attacks = (
         np.frombuffer(read(f"{name}.f32"), _FLOAT).reshape(shape)
         for name, shape in description.shapes().items()
     )
@@ -230,7 +230,7 @@ def _unpack_stage(archive: zipfile.ZipFile, folder: str) -> Bundle:
         read("network.onnx"),
         tuple(map(Gaussians.from_factors, means, factors)),
         read("card.md", _TEXT_BYTES).decode(),
-        probe_outputs,
+        golden_outputs,
         tuple(attacks),
     )
 

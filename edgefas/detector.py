@@ -7,19 +7,19 @@ from collections.abc import Iterable, Iterator, Sequence, Sized
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgefas import limits
+from edgefas._helpers import limits
+from edgefas._helpers.files import StrPath
 from edgefas.backends import open_backend
 from edgefas.backends.base import Backend, Setup
-from edgefas.boxes import faces_from_boxes
 from edgefas.bundle import Bundle
 from edgefas.errors import Error, InputError, LimitError
-from edgefas.evidence import Evidence, Readings, weigh
-from edgefas.files import StrPath
-from edgefas.frames import Color, Frame, as_frame
 from edgefas.gpu.runtime import stream_handle
-from edgefas.locator import SMALLEST_FACE, Locator
-from edgefas.networks import Precision
-from edgefas.policy import MIN_FACE_SIZE
+from edgefas.graphs.networks import Precision
+from edgefas.pipeline.boxes import faces_from_boxes
+from edgefas.pipeline.frames import Color, Frame, as_frame
+from edgefas.pipeline.locator import MIN_LOCATOR_FACE, Locator
+from edgefas.pipeline.policy import MIN_FACE_SIZE
+from edgefas.pipeline.scores import FaceScores, ViewScores, combine_views
 from edgefas.results import Prediction
 
 
@@ -56,9 +56,9 @@ class Detector:
         threads: int | None = None,
     ) -> None:
         is_number = isinstance(min_face_size, int | float | np.number)
-        if not (is_number and SMALLEST_FACE <= min_face_size < 1e5):
+        if not (is_number and MIN_LOCATOR_FACE <= min_face_size < 1e5):
             raise InputError(
-                f"min_face_size is {SMALLEST_FACE} pixels or more, not {min_face_size!r}."
+                f"min_face_size is {MIN_LOCATOR_FACE} pixels or more, not {min_face_size!r}."
             )
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 1024):
             raise InputError(f"threads is a whole number from 1 to 1024, not {threads!r}.")
@@ -71,7 +71,7 @@ class Detector:
         self._runner: Backend | None = open_backend(backend, setup)
         self.backend: str = self._runner.name
         """The one that runs: "cpu" or "tensorrt"."""
-        self.precision = self._runner.forms[0].partition("-")[0]
+        self.precision = self._runner.variants[0].partition("-")[0]
         """The one that the first stage runs in: "int8", "fp16" or "fp32"."""
 
     @property
@@ -108,17 +108,17 @@ class Detector:
         color: an array's layout.
         stream: the CUDA stream that is writing a device array, if the array does not say.
         """
-        return self._judge(self.evidence(frame, boxes, color=color, stream=stream))
+        return self._judge(self.scores(frame, boxes, color=color, stream=stream))
 
     def predict_batch(
         self, frames: Iterable[object], *, color: Color = "bgr", stream: object = None
     ) -> list[Prediction]:
         """One Prediction for each frame. Sizes may differ."""
-        return [self._judge(e) for e in self.evidence_batch(frames, color=color, stream=stream)]
+        return [self._judge(e) for e in self.scores_batch(frames, color=color, stream=stream)]
 
-    def evidence_batch(
+    def scores_batch(
         self, frames: Iterable[object], *, color: Color = "bgr", stream: object = None
-    ) -> Iterator[list[Evidence]]:
+    ) -> Iterator[list[FaceScores]]:
         shape: tuple[int, ...] = getattr(frames, "shape", ())
         is_picture = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
         if is_picture or isinstance(frames, str | bytes) or not isinstance(frames, Iterable):
@@ -127,33 +127,33 @@ class Detector:
         at_once = self.runner.batch if isinstance(frames, Sized) else 1
         ready = (self._frame(frame, color, stream) for frame in _within_limit(frames))
         while batch := list(itertools.islice(ready, at_once)):
-            for frame, readings in zip(batch, self.runner.read(batch), strict=True):
-                yield self._settle(frame, self._largest_first(readings))
+            for frame, view_scores in zip(batch, self.runner.read(batch), strict=True):
+                yield self._settle(frame, self._largest_first(view_scores))
 
-    def evidence(
+    def scores(
         self,
         frame: object,
         boxes: ArrayLike | None = None,
         *,
         color: Color = "bgr",
         stream: object = None,
-    ) -> list[Evidence]:
+    ) -> list[FaceScores]:
         """What `predict` bases its verdicts on, for evaluation and calibration."""
         ready = self._frame(frame, color, stream)
         if boxes is None:
-            (readings,) = self.runner.read([ready])
-            return self._settle(ready, self._largest_first(readings))
-        readings = self.runner.read_faces(ready, faces_from_boxes(boxes))
-        return self._settle(ready, self._weigh(readings))
+            (view_scores,) = self.runner.read([ready])
+            return self._settle(ready, self._largest_first(view_scores))
+        view_scores = self.runner.read_faces(ready, faces_from_boxes(boxes))
+        return self._settle(ready, self._combine_views(view_scores))
 
     def confirm(
         self,
         frame: object,
-        evidence: Sequence[Evidence],
+        scores: Sequence[FaceScores],
         *,
         color: Color = "bgr",
         stream: object = None,
-    ) -> list[Evidence]:
+    ) -> list[FaceScores]:
         """Ask the second stage about faces even though the first found them clear.
 
         Args:
@@ -165,42 +165,44 @@ class Detector:
         Returns:
             The same evidence with the second stage's added, or unchanged for a one-stage model.
         """
-        asked = [not self.policy.is_confirmed(item) for item in evidence]
-        return self._ask_second_stage(self._frame(frame, color, stream), evidence, asked)
+        asked = [not self.policy.is_confirmed(item) for item in scores]
+        return self._ask_second_stage(self._frame(frame, color, stream), scores, asked)
 
     def check(self) -> None:
         """Run every network once, so that a broken model fails now and not on a face."""
         blank = np.zeros((64, 64, 3), np.uint8)
         self.predict(blank)
-        self.confirm(blank, self.evidence(blank, [(0, 0, 64, 64)]))
+        self.confirm(blank, self.scores(blank, [(0, 0, 64, 64)]))
 
     def _frame(self, source: object, color: Color, stream: object) -> Frame:
         return as_frame(source, color, self.runner.stream, stream_handle(stream))
 
-    def _weigh(self, readings: Readings, stage: int = 0) -> list[Evidence]:
+    def _combine_views(self, view_scores: ViewScores, stage: int = 0) -> list[FaceScores]:
         described = self.bundle.stages[stage].description
-        return weigh(readings, described.views, described.corrections[self.runner.forms[stage]])
+        return combine_views(
+            view_scores, described.views, described.corrections[self.runner.variants[stage]]
+        )
 
-    def _settle(self, frame: Frame, evidence: list[Evidence]) -> list[Evidence]:
+    def _settle(self, frame: Frame, scores: list[FaceScores]) -> list[FaceScores]:
         """Ask the second stage about the faces that the first leaves in doubt."""
-        asked = [self.policy.needs_second_stage(item) for item in evidence]
-        return self._ask_second_stage(frame, evidence, asked)
+        asked = [self.policy.needs_second_stage(item) for item in scores]
+        return self._ask_second_stage(frame, scores, asked)
 
     def _ask_second_stage(
-        self, frame: Frame, evidence: Sequence[Evidence], asked: Sequence[bool]
-    ) -> list[Evidence]:
+        self, frame: Frame, scores: Sequence[FaceScores], asked: Sequence[bool]
+    ) -> list[FaceScores]:
         if not any(asked):
-            return list(evidence)
-        faces = np.array([item.face for item in itertools.compress(evidence, asked)], np.float32)
-        answers = iter(self._weigh(self.runner.read_faces(frame, faces, 1), 1))
+            return list(scores)
+        faces = np.array([item.face for item in itertools.compress(scores, asked)], np.float32)
+        answers = iter(self._combine_views(self.runner.read_faces(frame, faces, 1), 1))
         return [
             item._replace(second=next(answers)) if is_asked else item
-            for item, is_asked in zip(evidence, asked, strict=True)
+            for item, is_asked in zip(scores, asked, strict=True)
         ]
 
-    def _largest_first(self, readings: Readings) -> list[Evidence]:
-        evidence = self._weigh(readings)
-        return sorted(evidence, key=lambda item: -item.face[2] * item.face[3])
+    def _largest_first(self, view_scores: ViewScores) -> list[FaceScores]:
+        scores = self._combine_views(view_scores)
+        return sorted(scores, key=lambda item: -item.face[2] * item.face[3])
 
-    def _judge(self, evidence: list[Evidence]) -> Prediction:
-        return Prediction(tuple(map(self.policy.judge, evidence)))
+    def _judge(self, scores: list[FaceScores]) -> Prediction:
+        return Prediction(tuple(map(self.policy.judge, scores)))

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from edgefas import _cpu
+from edgefas._helpers.processor import available_cores
 from edgefas.errors import InputError, ModelError
 from edgefas.gpu.arrays import DEFAULT_STREAM, DeviceView, is_on_device, view_of
 from edgefas.gpu.runtime import cuda, stream_handle
-from edgefas.processor import available_cores
 
 _KERNEL_TYPES = (np.dtype(np.float32), np.dtype(np.float16))
 

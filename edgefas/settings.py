@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator
 
+from edgefas._helpers.schema import Schema
 from edgefas.bundle import Bundle
 from edgefas.detector import Detector
-from edgefas.locator import Locator
-from edgefas.policy import MIN_FACE_SIZE
-from edgefas.schema import Schema
+from edgefas.pipeline.locator import Locator
+from edgefas.pipeline.policy import MIN_FACE_SIZE
 
 
 def _lower(value: object) -> str:

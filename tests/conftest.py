@@ -3,6 +3,7 @@ import json
 import logging
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -12,10 +13,14 @@ import pytest
 
 import edgefas
 from edgefas.backends.tensorrt.locators import Locators
-from edgefas.bench.scenes import Scenes, demo_portrait
+from edgefas.bundle import Bundle
+from edgefas.data.sources import load_samples
+from edgefas.diagnostics.scenes import Scenes, demo_portrait
+from edgefas.fitting.stages import extract_features
 from edgefas.gpu.runtime import cuda
 from tests import emulator, toy_stages
 from tests.server.running import Running
+from tests.toy_stages import TOY, with_limits
 from tests.video import rig
 
 hypothesis.settings.register_profile(
@@ -72,6 +77,14 @@ def _emulated_extension(pytestconfig, tmp_path_factory):
     return emulator.build_extension(
         cache.mkdir("emulator") if cache else tmp_path_factory.mktemp("emulator")
     )
+
+
+@pytest.fixture
+def emulate(_emulated_extension, monkeypatch, tmp_path):
+    """Starts the emulator with an empty cache, and gives the stand-in for TensorRT."""
+    monkeypatch.setenv("EDGEFAS_CACHE", str(tmp_path))
+    yield lambda name="tensorrt_rtx": emulator.install(monkeypatch, _emulated_extension, name)
+    _emulated_extension.synchronize_device()
 
 
 @pytest.fixture
@@ -171,3 +184,50 @@ def clip(tmp_path_factory, portrait):
 @pytest.fixture
 def serve(stopping):
     return lambda *arguments, **settings: stopping(Running(*arguments, **settings))
+
+
+@pytest.fixture(scope="session")
+def cascade(two_stage_bundle):
+    """Its first stage finds about half of the site's live faces clear."""
+    return with_limits(two_stage_bundle, live_logit=3.75, spoof_logit=-2)
+
+
+@pytest.fixture(scope="session", params=["one stage", "two stages"])
+def model(request, cascade, tmp_path_factory):
+    """The path of a toy model."""
+    if request.param == "one stage":
+        return TOY
+    path = tmp_path_factory.mktemp("model") / "two.edgefas"
+    cascade.save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def striped(site, tmp_path_factory):
+    """The site's live faces, and the same behind the stripes that the toy knows as a replay."""
+    root = tmp_path_factory.mktemp("striped")
+    for path in site.glob("live/*/1.jpg"):
+        image = cv2.imread(str(path))
+        for label in ("live", "replay"):
+            (root / label / path.parent.name).mkdir(parents=True)
+            cv2.imwrite(str(root / label / path.parent.name / "1.jpg"), image)
+            image[np.arange(len(image)) % 16 < 5, :, 0] = 255
+    return root
+
+
+@pytest.fixture(scope="session")
+def table(cascade, striped):
+    return extract_features(cascade, load_samples(striped))
+
+
+@pytest.fixture(scope="session")
+def one_stage(table):
+    return Bundle.load(TOY), replace(table, second=None)
+
+
+@pytest.fixture
+def doubter(tmp_path):
+    """A bundle that finds every face unfamiliar."""
+    first, second = (with_limits(stage, max_distance=1) for stage in Bundle.load().stages)
+    replace(first, second=second).save(path := tmp_path / "doubter.edgefas")
+    return path

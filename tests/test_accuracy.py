@@ -6,7 +6,7 @@ import pytest
 
 from edgefas.data.manifest import read_manifest
 from edgefas.data.media import read_sample
-from edgefas.evaluation.trials import run_trials
+from edgefas.evaluation.judging import judge_samples
 
 
 @pytest.fixture(scope="module")
@@ -15,11 +15,15 @@ def frames(shared):
 
 
 def test_the_test_frames(detector, frames):
-    trials = run_trials(detector, [sample for sample in frames if sample.split == "test"])
-    live = np.array([trial.sample.label == "live" for trial in trials])
-    called_live = np.array([trial.face is not None and trial.face.is_live for trial in trials])
-    assert len(trials) == 640
-    assert np.mean([trial.face is not None for trial in trials]) >= 0.99
+    judged_samples = judge_samples(
+        detector, [sample for sample in frames if sample.split == "test"]
+    )
+    live = np.array([judged.sample.label == "live" for judged in judged_samples])
+    called_live = np.array(
+        [judged.face is not None and judged.face.is_live for judged in judged_samples]
+    )
+    assert len(judged_samples) == 640
+    assert np.mean([judged.face is not None for judged in judged_samples]) >= 0.99
     assert called_live[~live].mean() <= 0.09
     assert called_live[live].mean() >= 0.75
 

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgefas import Detector, Gaussians, ModelError
+from edgefas._helpers.files import atomic_write
 from edgefas.bundle import STARTER, Bundle
-from edgefas.calibration.known_attacks import passing_logits
-from edgefas.files import atomic_write
+from edgefas.fitting.known_attacks import passing_logits
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import edgefas
-from edgefas.bench.scenes import demo_portrait
+from edgefas.diagnostics.scenes import demo_portrait
 from edgefas.gpu.runtime import cuda
 
 BOX = (180, 62, 90, 112)
@@ -118,8 +118,8 @@ def test_batches_and_threads_give_the_serial_results(detector, scenes):
 
 def test_tta_is_the_mean_of_a_picture_and_its_mirror_image(detector, portrait):
     frame, box = portrait[:384, 64:448], (128, 64, 128, 128)  # the box is its own mirror image
-    plain, mirrored = (detector.evidence(f, [box])[0] for f in (frame, frame[:, ::-1]))
-    (both,) = edgefas.Detector(backend="cpu", tta=True).evidence(frame, [box])
+    plain, mirrored = (detector.scores(f, [box])[0] for f in (frame, frame[:, ::-1]))
+    (both,) = edgefas.Detector(backend="cpu", tta=True).scores(frame, [box])
     assert abs(plain.logit - mirrored.logit) > 0.02
     assert both.logit == pytest.approx((plain.logit + mirrored.logit) / 2, abs=0.01)
     assert both.distance == pytest.approx(plain.distance)

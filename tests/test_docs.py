@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from edgefas.bench.scenes import demo_portrait
-from edgefas.data.reviews import ReviewStore
+from edgefas.diagnostics.scenes import demo_portrait
+from edgefas.review.store import ReviewStore
 from edgefas.tools.main import app
-from tests.server.test_reviews import add
+from tests.review.test_reviews import add
 from tests.training.test_trainer import toy
 from tests.video import rig
 

@@ -12,9 +12,9 @@ import pytest
 from PIL import Image
 
 import edgefas
-from edgefas import limits
+from edgefas._helpers import limits
+from edgefas._helpers.yaml_files import read_yaml
 from edgefas.bundle import STARTER, Bundle
-from edgefas.data.yaml_files import read_yaml
 
 # CPU seconds, so that a busy machine changes nothing.
 PROGRAM = """

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import edgefas
-from edgefas.boxes import faces_from_boxes
 from edgefas.bundle import Bundle
-from edgefas.evidence import Correction, Evidence, Readings, weigh
-from edgefas.policy import Gates, GaussianName, Policy, Thresholds
-from edgefas.views import Quality, Views
+from edgefas.pipeline.boxes import faces_from_boxes
+from edgefas.pipeline.policy import Gates, GaussianName, Policy, Thresholds
+from edgefas.pipeline.scores import Correction, FaceScores, ViewScores, combine_views
+from edgefas.pipeline.views import Quality, Views
 from tests.toy_stages import TOY, with_limits
 
 GOOD = Quality(128, 0, 1, 1, 20, 1, 2.6)
@@ -24,23 +24,23 @@ SECOND = Thresholds(live_logit=0, spoof_logit=-1, min_face_logit=-1, max_distanc
 POLICY = Policy(Gates(), [FIRST] * 2, NAMES, second=Policy(Gates(), [SECOND] * 2, NAMES))
 
 
-def evidence(logit, face_logit=5, distance=9, nearest=0, quality=GOOD, second=None):
-    return Evidence(FACE[0].tolist(), quality, 2, logit, face_logit, 1, distance, nearest, second)
+def scores(logit, face_logit=5, distance=9, nearest=0, quality=GOOD, second=None):
+    return FaceScores(FACE[0].tolist(), quality, 2, logit, face_logit, 1, distance, nearest, second)
 
 
 @pytest.mark.parametrize(
     ("first", "is_asked"),
     [
-        (evidence(4), False),
-        (evidence(-4), False),
-        (evidence(2), True),
-        (evidence(-2), True),
-        (evidence(4, face_logit=0), True),
-        (evidence(4, distance=60), True),
-        (evidence(-4, distance=60), True),
-        (evidence(4, nearest=1), True),
-        (evidence(2, quality=GOOD._replace(brightness=3)), False),
-        (evidence(np.nan), False),
+        (scores(4), False),
+        (scores(-4), False),
+        (scores(2), True),
+        (scores(-2), True),
+        (scores(4, face_logit=0), True),
+        (scores(4, distance=60), True),
+        (scores(-4, distance=60), True),
+        (scores(4, nearest=1), True),
+        (scores(2, quality=GOOD._replace(brightness=3)), False),
+        (scores(np.nan), False),
     ],
 )
 def test_only_doubts_about_a_usable_capture_are_passed_on(first, is_asked):
@@ -50,25 +50,25 @@ def test_only_doubts_about_a_usable_capture_are_passed_on(first, is_asked):
 @pytest.mark.parametrize(
     ("first", "second", "outcome"),
     [
-        (2, evidence(1, distance=400), "live"),
-        (2, evidence(-2), "spoof"),
-        (2, evidence(-0.5), "ambiguous"),
-        (2, evidence(5, distance=600), "unfamiliar"),
-        (9, evidence(5, face_logit=-2), "ambiguous"),
-        (9, evidence(np.nan), "invalid_score"),
-        (9, evidence(-2), "spoof"),
-        (-9, evidence(9), "ambiguous"),
+        (2, scores(1, distance=400), "live"),
+        (2, scores(-2), "spoof"),
+        (2, scores(-0.5), "ambiguous"),
+        (2, scores(5, distance=600), "unfamiliar"),
+        (9, scores(5, face_logit=-2), "ambiguous"),
+        (9, scores(np.nan), "invalid_score"),
+        (9, scores(-2), "spoof"),
+        (-9, scores(9), "ambiguous"),
     ],
 )
 def test_the_second_stage_has_the_last_word_but_frees_no_clear_attack(first, second, outcome):
-    face = POLICY.judge(evidence(first, second=second))
+    face = POLICY.judge(scores(first, second=second))
     assert (face.reason or face.verdict) == outcome
     assert face.confidence == -second.distance
 
 
 @given(st.floats(), st.floats(), st.floats(), st.floats())
 def test_live_needs_finite_scores_from_both_stages(first, face_logit, second, mask_logit):
-    both = evidence(first, face_logit, second=evidence(second, mask_logit))
+    both = scores(first, face_logit, second=scores(second, mask_logit))
     if POLICY.judge(both).is_live:
         assert np.isfinite([first, face_logit, second, mask_logit]).all()
         assert first >= -3 and second >= 0 and mask_logit >= -1
@@ -76,8 +76,10 @@ def test_live_needs_finite_scores_from_both_stages(first, face_logit, second, ma
 
 def test_each_view_is_read_from_its_own_column():
     heads = np.array([[[1, 1, 10, 100], [1000, 1, 3, 10_000]]], np.float32)
-    readings = Readings(FACE, np.array([GOOD], np.float32), heads, np.ones((1, 2, 2), np.float32))
-    (found,) = weigh(readings, Views(), Correction.none(2))
+    view_scores = ViewScores(
+        FACE, np.array([GOOD], np.float32), heads, np.ones((1, 2, 2), np.float32)
+    )
+    (found,) = combine_views(view_scores, Views(), Correction.none(2))
     assert (found.logit, found.face_logit) == (2, 100)
 
 
@@ -85,7 +87,7 @@ def test_the_second_stage_gives_what_it_would_give_alone(two_stage_bundle, portr
     frame = np.hstack([portrait, portrait[:, ::-1] // 20, portrait[:, ::-1]])
     both, alone = (edgefas.Detector(model, "cpu") for model in (two_stage_bundle, TOY))
     boxes = [(180 + 512 * place, 62, 90, 112) for place in range(3)]
-    assert [e.second is not None for e in both.evidence(frame, boxes)] == [True, False, True]
+    assert [e.second is not None for e in both.scores(frame, boxes)] == [True, False, True]
     assert both.predict(frame, boxes) == alone.predict(frame, boxes)
     assert both.predict_batch([frame, portrait]) == alone.predict_batch([frame, portrait])
 
@@ -94,7 +96,7 @@ def test_confirm_asks_about_a_face_that_was_clear(two_stage_bundle, portrait):
     sure = with_limits(two_stage_bundle, live_logit=-999, min_face_logit=-999, max_distance=1e9)
     wary = with_limits(sure.second, min_face_logit=999)
     detector = edgefas.Detector(replace(sure, second=wary), "cpu")
-    (clear,) = detector.evidence(portrait)
+    (clear,) = detector.scores(portrait)
     (confirmed,) = detector.confirm(portrait, [clear])
     assert [detector.policy.is_confirmed(e) for e in (clear, confirmed)] == [False, True]
     assert [detector.policy.judge(e).is_live for e in (clear, confirmed)] == [True, False]

@@ -7,9 +7,9 @@ import pytest
 
 import edgefas
 from edgefas.data.media import read_sample
-from edgefas.data.reviews import Entry, ReviewStore
 from edgefas.data.sources import load_samples
-from edgefas.probes import probe_views
+from edgefas.graphs.golden_inputs import golden_inputs
+from edgefas.review.store import Entry, ReviewStore
 from edgefas.scanning.journal import Journal
 
 
@@ -22,8 +22,8 @@ def stored(tmp_path):
 def test_bundle_1(stored, precision, distance):
     """A toy model, trained on the public-domain portrait."""
     detector = edgefas.Detector(stored / "bundle-1.edgefas", "cpu", precision=precision)
-    (evidence,) = detector.evidence(probe_views(256)[0], [(88, 88, 80, 80)])
-    assert (evidence.logit, evidence.distance) == pytest.approx((3.83, distance), rel=0.03)
+    (scores,) = detector.scores(golden_inputs(256)[0], [(88, 88, 80, 80)])
+    assert (scores.logit, scores.distance) == pytest.approx((3.83, distance), rel=0.03)
     assert [round(t.max_distance) for t in detector.policy.thresholds] == [145, 215]
     assert list(map(len, detector.bundle.known_attacks)) == [9, 9]
 
@@ -37,7 +37,7 @@ def test_review_store_1(stored):
     assert store.summary().days == 90
     (sample,) = load_samples(stored / "reviews-1")
     assert (sample.label, sample.box) == ("wax", (8, 8, 48, 48))
-    assert abs(read_sample(sample) - probe_views(64)[0].astype(int)).mean() < 4
+    assert abs(read_sample(sample) - golden_inputs(64)[0].astype(int)).mean() < 4
 
 
 def test_scan_journal_1(stored):

@@ -8,7 +8,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from edgefas.bundle import Bundle
-from edgefas.evidence import Correction
+from edgefas.pipeline.scores import Correction
 
 TOY = Path(__file__).with_name("stored") / "bundle-1.edgefas"
 
@@ -42,7 +42,7 @@ def two_stages(first=None):
     second = replace(
         first.changed(head_width=4, corrections=corrections),
         network=model.SerializeToString(),
-        probe_outputs=widened(first.probe_outputs),
+        golden_outputs=widened(first.golden_outputs),
         known_attacks=tuple(map(widened, first.known_attacks)),
     )
     return replace(with_limits(first, live_logit=1000, spoof_logit=-1000), second=second)

@@ -10,9 +10,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from edgefas import Detector, InputError
+from edgefas._helpers.files import check_suffix
+from edgefas._helpers.progress import track
 from edgefas.errors import needs_extra
-from edgefas.files import check_suffix
-from edgefas.progress import track
 
 from . import options
 from .output import print_json, print_table
@@ -57,9 +57,9 @@ def bench(
     with needs_extra("bench"):
         import psutil
 
-        from edgefas.bench import timing
-        from edgefas.bench.plot import save_plot
-        from edgefas.bench.scenes import SIZES, Scenes
+        from edgefas.diagnostics import timing
+        from edgefas.diagnostics.plot import save_plot
+        from edgefas.diagnostics.scenes import SIZES, Scenes
 
     check_suffix(plot, ".png")
     sizes = [name.lower() for name in size or SIZES]

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from edgefas._helpers.files import check_suffix
 from edgefas.data.samples import CALIBRATION_FRAMES
 from edgefas.errors import InputError, needs_extra
-from edgefas.files import check_suffix
 
 from . import options
 from .output import print_json, print_table

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgefas.diagnosis import diagnose
+from edgefas.diagnostics.doctor import diagnose
 
 from . import options
 from .output import BAD_INPUT, MACHINE_FAULT, print_json, print_table
@@ -22,7 +22,7 @@ def doctor(
 
     Example: edgefas doctor --gpu
     """
-    from edgefas.bench.gpu_report import report_gpu
+    from edgefas.diagnostics.gpu_report import report_gpu
 
     findings = []
     for finding in (report_gpu if gpu else diagnose)(model):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from edgefas import Detector, InputError
+from edgefas._helpers.files import check_suffix
 from edgefas.data.samples import TRAINING_FRAMES, split_named
 from edgefas.errors import needs_extra
 from edgefas.evaluation.confidence import Confidence
-from edgefas.files import check_suffix
-from edgefas.policy import MIN_FACE_SIZE
+from edgefas.pipeline.policy import MIN_FACE_SIZE
 
 from . import options
 from .output import print_json, print_table
@@ -70,8 +70,8 @@ def evaluate(
     with needs_extra("report"):
         from edgefas.data.sources import load_samples, select
         from edgefas.evaluation import metrics
+        from edgefas.evaluation.judging import judge_samples
         from edgefas.evaluation.report import write_report
-        from edgefas.evaluation.trials import run_trials
 
     check_suffix(report, ".html")
     if show_faces and not report:
@@ -82,8 +82,8 @@ def evaluate(
     if not chosen:
         raise InputError(f"The data has nothing in the split {split!r}. Choose another --split.")
     detector = Detector(model, backend.value, locator=locator, min_face_size=min_face_size, tta=tta)
-    trials = run_trials(detector, chosen, face_width)
-    results = metrics.evaluate(trials, confidence)
+    judged_samples = judge_samples(detector, chosen, face_width)
+    results = metrics.evaluate(judged_samples, confidence)
     print_results(results, json)
     if report:
-        write_report(report, detector.bundle, trials, results, show_faces)
+        write_report(report, detector.bundle, judged_samples, results, show_faces)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from edgefas import Detector, InputError
 from edgefas.bundle import Bundle
-from edgefas.policy import MIN_FACE_SIZE
+from edgefas.pipeline.policy import MIN_FACE_SIZE
 
 from . import options
 from .output import print_json, print_table
@@ -27,7 +27,7 @@ def export(
     ] = None,
     precision: Annotated[str, Option(help="Of the stored weights: int8 or fp32.")] = "int8",
     onnx: Annotated[
-        Path | None, Option(metavar="DIR", help="Write plain ONNX here, in every form.")
+        Path | None, Option(metavar="DIR", help="Write plain ONNX here, in every variant.")
     ] = None,
     engines: Annotated[
         bool, Option("--engines", help="Build and check this GPU's engines now.")
@@ -42,7 +42,7 @@ def export(
 
     Example: edgefas export footage/ -o door.edgefas --onnx onnx/
     """
-    from edgefas.exporting import exporter
+    from edgefas import exporter
 
     if bool(data) != bool(output) or not (output or onnx or engines):
         raise InputError("Give pictures together with --output; or give --onnx or --engines.")
@@ -59,7 +59,7 @@ def export(
             rows = (
                 (
                     str(p.stage + 1),
-                    p.form,
+                    p.variant,
                     str(p.faces),
                     f"{p.same_verdict:.1%}",
                     f"{p.probability_error:.4f}",
@@ -71,7 +71,7 @@ def export(
             print_table(
                 (
                     "Stage",
-                    "Form",
+                    "Variant",
                     "Faces",
                     "Same verdict",
                     "Probability error",

@@ -7,10 +7,10 @@ import sys
 
 import typer
 
+from edgefas._helpers.files import cache_folder
+from edgefas._helpers.processor import worker_count
 from edgefas.errors import Error, InputError, MachineError, from_os_error
-from edgefas.files import cache_folder
-from edgefas.images import reuse_decoding_memory
-from edgefas.processor import worker_count
+from edgefas.pipeline.images import reuse_decoding_memory
 
 from . import (
     bench,

@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from typing import TextIO
 
-from edgefas.redaction import redact
+from edgefas.errors.redaction import redact
 
 from .output import printable
 

@@ -12,12 +12,12 @@ import typer
 from rich.text import Text
 
 from edgefas import Detector, InputError, Prediction
-from edgefas.files import atomic_write
-from edgefas.frames import Frame, as_frame
-from edgefas.images import ANNOTATED, list_files
-from edgefas.policy import MIN_FACE_SIZE
-from edgefas.processor import worker_count
-from edgefas.progress import track
+from edgefas._helpers.files import atomic_write
+from edgefas._helpers.processor import worker_count
+from edgefas._helpers.progress import track
+from edgefas.pipeline.frames import Frame, as_frame
+from edgefas.pipeline.images import ANNOTATED, list_files
+from edgefas.pipeline.policy import MIN_FACE_SIZE
 
 from . import options
 from .output import BAD_INPUT, print_json, print_table

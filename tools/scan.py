@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from edgefas.errors import needs_extra
-from edgefas.policy import MIN_FACE_SIZE
+from edgefas.pipeline.policy import MIN_FACE_SIZE
 from edgefas.settings import DetectorSettings
 
 from . import options

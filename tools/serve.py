@@ -38,10 +38,10 @@ def serve(
     Example: edgefas serve door.mp4 --review reviews/
     """
     with needs_extra("serve"):
-        from edgefas.data.reviews import ReviewStore
+        from edgefas.review.store import ReviewStore
         from edgefas.server.guard import TOKEN_VARIABLE, check_token
         from edgefas.server.listener import Server, listen
-        from edgefas.server.station import Station
+        from edgefas.server.state import ServerState
 
     token = os.environ.get(TOKEN_VARIABLE)
     check_token(token, host)
@@ -50,7 +50,7 @@ def serve(
     site = site_options.load()
     with listen(host, port) as listener:
         store = ReviewStore.create(review, review_days, review_megabytes) if review else None
-        server = Server(Station(site, store), token)
+        server = Server(ServerState(site, store), token)
         stop_on_signals(server.stop)
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from edgefas.policy import MIN_FACE_SIZE
+from edgefas.pipeline.policy import MIN_FACE_SIZE
 
 from . import options
 

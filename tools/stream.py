@@ -11,8 +11,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from edgefas._helpers.progress import console
 from edgefas.errors import InputError, needs_extra
-from edgefas.progress import console
 from edgefas.video.events import CameraStatus, Event, TrackEvent, as_record
 from edgefas.video.sinks.lines import LineWriter
 from edgefas.video.sinks.outbox import raise_faults

@@ -8,7 +8,7 @@ from typer import Option
 
 from edgefas.data.samples import TRAINING_FRAMES
 from edgefas.errors import needs_extra
-from edgefas.locator import Locator
+from edgefas.pipeline.locator import Locator
 
 from . import options
 from .evaluate import print_results
@@ -61,4 +61,9 @@ def train(
         elif bundle := trainer.train(samples, extra, settings, output, locator):
             log.info("Wrote %s. %s", output, bundle.description.thresholds_note)
             if json:
-                print_json({"bundle": str(output), **bundle.description.model_dump(mode="json")})
+                print_json(
+                    {
+                        "bundle": str(output),
+                        **bundle.description.model_dump(mode="json", by_alias=True),
+                    }
+                )

@@ -26,7 +26,7 @@ inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
-// From (H, W, C) bytes; NV12 is (H * 3 / 2, W, 1). The number is an edgefas.frames.Format.
+// From (H, W, C) bytes; NV12 is (H * 3 / 2, W, 1). The number is an edgefas.pipeline.frames.Format.
 inline Frame to_frame(const void* data, const py::ssize_t* shape, const py::ssize_t* strides,
                       int format_number) {
   require(format_number >= 0 && format_number <= 6, "unknown pixel format");

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from edgefas.bundle import Bundle
 from edgefas.errors import BackendError, ModelError
-from edgefas.evidence import Readings
-from edgefas.frames import Frame
-from edgefas.locator import Locator
-from edgefas.networks import Form, Network, Precision
+from edgefas.graphs.networks import Network, Precision, Variant
+from edgefas.pipeline.frames import Frame
+from edgefas.pipeline.locator import Locator
+from edgefas.pipeline.scores import ViewScores
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,16 @@ class Backend(ABC):
     on_lap: Callable[[str], None] | None = None
     """For profiling: told each stage's name when its work is done."""
     device: str
-    forms: tuple[Form, ...]
+    variants: tuple[Variant, ...]
     """The form that each stage runs in."""
 
-    def candidates(self, setup: Setup, forms: dict[Precision, Form]) -> list[Form]:
+    def candidates(self, setup: Setup, variants: dict[Precision, Variant]) -> list[Variant]:
         """The forms to try, best first: the one that was asked for, or all that the bundle has."""
-        offered = {p: f for p, f in forms.items() if f in setup.bundle.description.corrections}
+        offered = {p: f for p, f in variants.items() if f in setup.bundle.description.corrections}
         chosen = [
-            form for precision, form in offered.items() if setup.precision in (None, precision)
+            variant
+            for precision, variant in offered.items()
+            if setup.precision in (None, precision)
         ]
         if not chosen:
             raise BackendError(
@@ -84,9 +86,9 @@ class Backend(ABC):
             self.on_lap(stage)
 
     @abstractmethod
-    def read(self, frames: Sequence[Frame]) -> list[Readings]:
+    def read(self, frames: Sequence[Frame]) -> list[ViewScores]:
         """Find each frame's faces, and measure them with the first stage."""
 
     @abstractmethod
-    def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> Readings:
+    def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> ViewScores:
         """Measure the given faces with that stage, in their order."""

@@ -5,16 +5,17 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas import _cpu, limits
+from edgefas import _cpu
+from edgefas._helpers import limits
+from edgefas._helpers.processor import describe_cpu
 from edgefas.backends.base import Backend, Setup
 from edgefas.backends.session import Session
 from edgefas.errors import ModelError
-from edgefas.evidence import Readings
-from edgefas.frames import Frame
-from edgefas.locator import Locator, plan_canvas
-from edgefas.networks import Precision
-from edgefas.processor import describe_cpu
-from edgefas.views import Quality
+from edgefas.graphs.networks import Precision
+from edgefas.pipeline.frames import Frame
+from edgefas.pipeline.locator import Locator, plan_canvas
+from edgefas.pipeline.scores import ViewScores
+from edgefas.pipeline.views import Quality
 
 # More faces a run are no faster, and cost memory.
 _FACES_A_RUN = 8
@@ -34,7 +35,7 @@ class CpuLocator:
     def __call__(
         self, frame: Frame, lap: Callable[[str], None] = lambda stage: None
     ) -> NDArray[np.float32]:
-        """Rows of edgefas.boxes, best first."""
+        """Rows of edgefas.pipeline.boxes, best first."""
         width, height, levels = plan_canvas(*frame.size, self._min_face_size)
         job = frame.on_host(), frame.format, levels, width, height
         canvas = _cpu.draw_levels(*job)
@@ -52,7 +53,7 @@ class CpuBackend(Backend):
 
     def __init__(self, setup: Setup) -> None:
         self._setups = [setup.of_stage(stage) for stage in range(len(setup.bundle.stages))]
-        self.forms = tuple(
+        self.variants = tuple(
             self.candidates(stage, {"int8": "int8", "fp32": "fp32"})[0] for stage in self._setups
         )
         self.device = describe_cpu()
@@ -60,15 +61,15 @@ class CpuBackend(Backend):
             setup.locator, setup.min_face_size, setup.precision or "int8", setup.threads
         )
         self._backbones = [
-            Session(stage.backbone, form, setup.threads)
-            for stage, form in zip(self._setups, self.forms, strict=True)
+            Session(stage.backbone, variant, setup.threads)
+            for stage, variant in zip(self._setups, self.variants, strict=True)
         ]
 
-    def read(self, frames: Sequence[Frame]) -> list[Readings]:
+    def read(self, frames: Sequence[Frame]) -> list[ViewScores]:
         on_host = (Frame(frame.on_host(), frame.format) for frame in frames)
         return [self.read_faces(frame, self._locate(frame, self.lap)) for frame in on_host]
 
-    def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> Readings:
+    def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> ViewScores:
         frame = Frame(frame.on_host(), frame.format)
         setup, backbone = self._setups[stage], self._backbones[stage]
         described, gaussians = setup.bundle.description, setup.bundle.gaussians
@@ -89,4 +90,4 @@ class CpuBackend(Backend):
                 heads[run, view] = head[rows]
                 distances[run, view] = gaussians[view].distances(features[rows])
             self.lap("mahalanobis")
-        return Readings(faces, quality, heads, distances)
+        return ViewScores(faces, quality, heads, distances)

@@ -11,9 +11,9 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from edgefas._helpers.processor import available_cores
 from edgefas.errors import Error, MachineError, ModelError
-from edgefas.networks import Form, Network
-from edgefas.processor import available_cores
+from edgefas.graphs.networks import Network, Variant
 
 # Our networks are too small to gain from more.
 _MAX_THREADS = 4
@@ -40,10 +40,10 @@ class Session:
         MachineError: The memory is used up.
     """
 
-    def __init__(self, network: Network, form: Form, threads: int | None = None) -> None:
+    def __init__(self, network: Network, variant: Variant, threads: int | None = None) -> None:
         self.threads = threads or min(available_cores(), _MAX_THREADS)
         self._network, self._outputs = network, list(network.outputs)
-        self._form: Form = "int8-arm" if form == "int8" and _IS_ARM else form
+        self._variant: Variant = "int8-arm" if variant == "int8" and _IS_ARM else variant
         self._session = self._load()
         _sessions.add(self)
 
@@ -53,7 +53,7 @@ class Session:
         options.log_severity_level = 4  # Its errors are raised too.
         # The locator's idle threads must not spin while the backbone's work.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        graph = self._network.graph(self._form)
+        graph = self._network.graph(self._variant)
         try:
             return onnxruntime.InferenceSession(
                 graph, options, ["CPUExecutionProvider"], enable_fallback=False

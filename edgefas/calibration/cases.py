@@ -13,14 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefas.bundle import Bundle
-from edgefas.calibration.bounds import CERTAINTY, Quantile, tracks_needed, upper_quantile
 from edgefas.calibration.goals import DEFAULT_REJECT_RATE, Goals
-from edgefas.calibration.known_attacks import known_evidence, passing_logits
-from edgefas.calibration.measurements import Measurements, judge_as_detector
-from edgefas.calibration.thresholds import fit_probability
 from edgefas.errors import InputError
-from edgefas.evidence import FARTHEST, Evidence
-from edgefas.policy import Thresholds
+from edgefas.fitting.bounds import CERTAINTY, Quantile, tracks_needed, upper_quantile
+from edgefas.fitting.features import FeatureTable, judge_as_detector
+from edgefas.fitting.known_attacks import known_attack_scores, passing_logits
+from edgefas.fitting.thresholds import fit_probability
+from edgefas.pipeline.policy import Thresholds
+from edgefas.pipeline.scores import FARTHEST, FaceScores
 from edgefas.results import Face, Reason
 
 CASES = ("Face alone", "With surroundings")
@@ -79,16 +79,16 @@ class Case:
     def __init__(
         self,
         bundle: Bundle,
-        measured: Measurements,
+        table: FeatureTable,
         tracks: NDArray[np.intp],
         views: int,
         known_to_pass: int,
     ) -> None:
         self.bundle, self.views, self._known_to_pass = bundle, views, known_to_pass
-        rows, self._evidence = measured.case(bundle, views, of_last_stage=True)
-        self.live, self._tracks = measured.live[rows], tracks[rows]
-        self._distances = np.array([item.last.distance for item in self._evidence])
-        self._logits = np.array([item.last.logit for item in self._evidence])
+        rows, self._scores = table.case(bundle, views, of_last_stage=True)
+        self.live, self._tracks = table.live[rows], tracks[rows]
+        self._distances = np.array([item.last.distance for item in self._scores])
+        self._logits = np.array([item.last.logit for item in self._scores])
         self._notes: list[tuple[str, NDArray[np.bool_], Callable[[Face], bool]]] = []
 
     def _set(self, **changes: Any) -> None:
@@ -100,7 +100,7 @@ class Case:
         if self.bundle.second is None:
             return
         # The first stage may judge some of these faces on another number of views.
-        for views in {self.views, *(item.views for item in self._evidence)}:
+        for views in {self.views, *(item.views for item in self._scores)}:
             limits = self.bundle.description.thresholds[views - 1]
             self.bundle = _with_thresholds(
                 self.bundle,
@@ -113,7 +113,7 @@ class Case:
         """The present limit, or less if with the new Gaussians that lets more known attacks in."""
         stage = self.bundle.stages[-1]
         policy = _with_thresholds(stage, self.views, max_distance=FARTHEST).policy()
-        known = known_evidence(stage, self.views)
+        known = known_attack_scores(stage, self.views)
         passing = sorted(item.distance for item in known if policy.judge(item).is_live)
         limits = [distance * (1 - _MARGIN) for distance in passing[self._known_to_pass :]]
         return min([stage.description.thresholds[self.views - 1].max_distance, *limits])
@@ -130,7 +130,7 @@ class Case:
             require_faces(len(everyone), "faces")
             limit = np.quantile(self._distances, 1 - goals.quantile)
             self._set(max_distance=limit)
-            doubted = (item.distance for item in self._evidence if item.last.distance > limit)
+            doubted = (item.distance for item in self._scores if item.last.distance > limit)
             self._route(max_distance=min(doubted, default=FARTHEST) * (1 - _ROUTING_MARGIN))
             note = f"the target is that the least confident {goals.quantile:.1%} are unfamiliar."
             self._notes.append((note, everyone, _is_unfamiliar))
@@ -168,7 +168,7 @@ class Case:
     def _route_attacks(self) -> None:
         """The first stage must pass none of the site's attacks by itself."""
         policy = self.bundle.policy()
-        alone: list[Evidence] = [item._replace(second=None) for item in self._evidence]
+        alone: list[FaceScores] = [item._replace(second=None) for item in self._scores]
         passing = (
             item.logit
             for item, is_live in zip(alone, self.live, strict=True)
@@ -178,10 +178,10 @@ class Case:
 
     def notes(self) -> list[str]:
         """Say what each rule aimed at, and then what was measured with the final thresholds."""
-        faces = judge_as_detector(self.bundle.policy(), self._evidence)
+        faces = judge_as_detector(self.bundle.policy(), self._scores)
         notes = []
         for aim, rows, counts in self._notes:
             count = sum(counts(faces[row]) for row in np.flatnonzero(rows))
-            measured = f"Measured on those that it was fitted on: {count:,} of {rows.sum():,}."
-            notes.append(f"{CASES[self.views - 1]}: {aim} {measured}")
+            table = f"Measured on those that it was fitted on: {count:,} of {rows.sum():,}."
+            notes.append(f"{CASES[self.views - 1]}: {aim} {table}")
         return notes

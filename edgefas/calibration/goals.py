@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, model_validator
 
-from edgefas.schema import Schema
+from edgefas._helpers.schema import Schema
 
 Rate = Annotated[float, Field(gt=0, lt=1)]
 DEFAULT_REJECT_RATE = 0.05

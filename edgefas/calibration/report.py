@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from edgefas.calibration.site import Calibration, Outcome
-from edgefas.evidence import FARTHEST
+from edgefas.pipeline.scores import FARTHEST
 from edgefas.reports import new_axes, to_png, write_page
 
 

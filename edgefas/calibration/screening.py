@@ -6,23 +6,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefas.bundle import Bundle
-from edgefas.calibration.measurements import Measurements
 from edgefas.errors import InputError
-from edgefas.policy import capture_fault
+from edgefas.fitting.features import FeatureTable
+from edgefas.pipeline.policy import capture_fault
 
 _MAX_SHARE = 1 / 3
 _MIN_ATTACKS = 3
 _MAX_LISTED = 10
 
 
-def scores_as_attack(bundle: Bundle, measured: Measurements) -> NDArray[np.float64]:
+def scores_as_attack(bundle: Bundle, table: FeatureTable) -> NDArray[np.float64]:
     """Return 1 for each face that clearly scores as an attack, else 0, or NaN for a poor capture.
 
     One stage's word is enough. The distance does not count: an attack on a new camera is often
     unfamiliar too, and to make it familiar is just what calibration would do.
     """
     policy, scores = bundle.policy(), []
-    for item in measured.evidence(bundle):
+    for item in table.scores(bundle):
         is_attack = any(
             answer.logit < stage.description.thresholds[answer.views - 1].spoof_logit
             for stage, answer in zip(bundle.stages, (item, item.last), strict=False)
@@ -32,9 +32,7 @@ def scores_as_attack(bundle: Bundle, measured: Measurements) -> NDArray[np.float
     return np.array(scores, float)
 
 
-def refuse_attacks_as_live(
-    bundle: Bundle, measured: Measurements, tracks: NDArray[np.intp]
-) -> None:
+def refuse_attacks_as_live(bundle: Bundle, table: FeatureTable, tracks: NDArray[np.intp]) -> None:
     """Stop if much of a live track, of a folder's live faces, or of all of them, are attacks.
 
     Args:
@@ -45,10 +43,10 @@ def refuse_attacks_as_live(
     Raises:
         InputError: It names the files.
     """
-    scores = scores_as_attack(bundle, measured)
-    judged = measured.live & ~np.isnan(scores)
+    scores = scores_as_attack(bundle, table)
+    judged = table.live & ~np.isnan(scores)
     is_attack, tracks = scores[judged] == 1, tracks[judged]
-    samples = measured.samples[judged]
+    samples = table.samples[judged]
     is_suspect = np.zeros(len(samples), bool)
     folders, sources = [str(s.path.parent) for s in samples], [s.source for s in samples]
     for keys in (tracks, folders, sources):

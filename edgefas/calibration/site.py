@@ -10,21 +10,21 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from edgefas._helpers.files import StrPath, checked_path
+from edgefas._helpers.schema import explain
 from edgefas.bundle import Bundle
-from edgefas.calibration.fitting import fit_site
+from edgefas.calibration.changes import fit_site
 from edgefas.calibration.goals import Goals
-from edgefas.calibration.lineage import added_attacks, starting_point, with_account
-from edgefas.calibration.measurements import Measurements
 from edgefas.calibration.screening import refuse_attacks_as_live
-from edgefas.calibration.stages import measure
 from edgefas.calibration.tracks import number_tracks, set_aside
 from edgefas.data.reviews import is_reviewed
 from edgefas.data.samples import CALIBRATION_FRAMES, LIVE, UNKNOWN_ATTACK
 from edgefas.data.sources import load_samples
 from edgefas.errors import InputError
-from edgefas.files import StrPath, checked_path
+from edgefas.fitting.features import FeatureTable
+from edgefas.fitting.lineage import added_attacks, starting_point, with_account
+from edgefas.fitting.stages import extract_features
 from edgefas.results import Face
-from edgefas.schema import explain
 
 log = logging.getLogger(__name__)
 _HELD_BACK = 0.25
@@ -64,19 +64,19 @@ class Calibration:
     after: list[Outcome]
 
 
-def outcomes(bundle: Bundle, measured: Measurements, is_labelled: bool = True) -> list[Outcome]:
+def outcomes(bundle: Bundle, table: FeatureTable, is_labelled: bool = True) -> list[Outcome]:
     """Judge the faces as a Detector would, and group them by label."""
-    faces = measured.judge(bundle)
-    labels = measured.labels if is_labelled else np.full(len(faces), "unlabelled")
+    faces = table.judge(bundle)
+    labels = table.labels if is_labelled else np.full(len(faces), "unlabelled")
     return [
         Outcome(label, [faces[row] for row in np.flatnonzero(labels == label)])
         for label in np.unique(labels).tolist()
     ]
 
 
-def _shift(stage: Bundle, measured: Measurements) -> float | None:
+def _shift(stage: Bundle, table: FeatureTable) -> float | None:
     typical = stage.description.typical_distance
-    ratios = [e.distance / typical[e.views - 1] for e in measured[measured.live].evidence(stage)]
+    ratios = [e.distance / typical[e.views - 1] for e in table[table.live].scores(stage)]
     return float(np.median(ratios)) if ratios else None
 
 
@@ -134,20 +134,20 @@ def calibrate(
         raise InputError(
             f"{len(samples):,} frames are past the limit of {_MAX_FRAMES:,}. Give fewer."
         )
-    measured = measure(original, samples, locator)
-    tracks = number_tracks(measured)
+    table = extract_features(original, samples, locator)
+    tracks = number_tracks(table)
     if not (wanted.quantile or confirm_live):
-        refuse_attacks_as_live(original, measured, tracks)
-    held = set_aside(measured.labels, tracks, _HELD_BACK)
+        refuse_attacks_as_live(original, table, tracks)
+    held = set_aside(table.labels, tracks, _HELD_BACK)
 
-    bundle, notes = fit_site(original, measured[~held], tracks[~held], wanted, named)
+    bundle, notes = fit_site(original, table[~held], tracks[~held], wanted, named)
     if any(map(is_reviewed, samples)):
         notes.append("Reviewed faces are those that were in doubt: rates hold for such faces only.")
     bundle = with_account(bundle, int((~held).sum()), notes)
     bundle.save(output)
     known = {LIVE, UNKNOWN_ATTACK, *(gaussian.name for gaussian in bundle.description.gaussians)}
-    for label in sorted(set(measured.labels.tolist()) - known):
+    for label in sorted(set(table.labels.tolist()) - known):
         log.info("The model has no Gaussian for %r. --add-attack gives it one.", label)
-    before, after = (outcomes(b, measured[held], not wanted.quantile) for b in (original, bundle))
-    shift = _shift(original.stages[-1], measured.stages[-1])
+    before, after = (outcomes(b, table[held], not wanted.quantile) for b in (original, bundle))
+    shift = _shift(original.stages[-1], table.stages[-1])
     return Calibration(bundle, notes, shift, before, after)

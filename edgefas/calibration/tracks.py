@@ -3,17 +3,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.calibration.measurements import Measurements
+from edgefas.fitting.features import FeatureTable
 
 
-def number_tracks(measured: Measurements) -> NDArray[np.intp]:
+def number_tracks(table: FeatureTable) -> NDArray[np.intp]:
     """A track is a named subject, else a video, else a folder of pictures.
 
     Nothing in the pictures proves that two faces are independent, so only the user can say so.
     """
     keys = [
         (s.source, s.label, s.subject if s.has_subject or s.position is not None else s.path.parent)
-        for s in measured.samples
+        for s in table.samples
     ]
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     return np.array([numbers[key] for key in keys], np.intp)

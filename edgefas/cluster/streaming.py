@@ -15,7 +15,7 @@ from edgefas.cluster.worker import Report, Worker
 from edgefas.errors import InputError
 from edgefas.video.config import Camera, Site
 from edgefas.video.events import CameraStatus, Event
-from edgefas.video.sources import is_file
+from edgefas.video.sources.naming import is_file
 from edgefas.video.stream import Snapshot
 
 _SHARE = 0.5

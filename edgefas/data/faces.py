@@ -7,22 +7,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.boxes import BOX, LANDMARKS, faces_from_boxes, overlaps
+from edgefas._helpers.progress import track
 from edgefas.data.media import read_sample
 from edgefas.data.samples import LIVE, Sample, report_skipped
 from edgefas.errors import InputError
-from edgefas.frames import Frame, as_frame
-from edgefas.progress import track
-from edgefas.views import Quality, Views
+from edgefas.pipeline.boxes import BOX, LANDMARKS, faces_from_boxes, overlaps
+from edgefas.pipeline.frames import Frame, as_frame
+from edgefas.pipeline.views import Quality, Views
 
 Locate = Callable[[Frame], NDArray[np.float32]]
 
 
 @dataclass(frozen=True)
-class Located:
+class LocatedFace:
     sample: Sample
     row: NDArray[np.float32]
-    """As in edgefas.boxes."""
+    """As in edgefas.pipeline.boxes."""
     views: int
     """How many views its picture is large enough for."""
 
@@ -77,14 +77,14 @@ def _face_row(
     return row
 
 
-class Cut(NamedTuple):
-    face: Located
+class FaceViews(NamedTuple):
+    face: LocatedFace
     pixels: NDArray[np.uint8]
     """(V, size, size, 3)."""
     quality: NDArray[np.float32]
 
 
-def cut_faces(samples: Sequence[Sample], views: Views, locate: Locate) -> Iterator[Cut]:
+def cut_faces(samples: Sequence[Sample], views: Views, locate: Locate) -> Iterator[FaceViews]:
     """Each sample's face. Those with none are skipped, counted and reported."""
     faceless = []
     for sample, image in readable(samples, "Reading faces"):
@@ -95,13 +95,13 @@ def cut_faces(samples: Sequence[Sample], views: Views, locate: Locate) -> Iterat
             quality = Quality(*measured.tolist())
             if quality.visible >= 0.5:
                 seen = 1 if sample.is_crop else views.seen(quality)
-                yield Cut(Located(sample, row[0], seen), pixels[:, 0], measured)
+                yield FaceViews(LocatedFace(sample, row[0], seen), pixels[:, 0], measured)
                 continue
         faceless.append(f"{sample.path}: no face was found, or its box is off the picture.")
     report_skipped(faceless)
 
 
-def require_both_classes(faces: Sequence[Located], split: str, views: int) -> None:
+def require_both_classes(faces: Sequence[LocatedFace], split: str, views: int) -> None:
     for view in range(views):
         found = {
             f.sample.label == LIVE for f in faces if f.sample.split == split and f.views > view

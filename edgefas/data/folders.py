@@ -3,8 +3,8 @@
 from functools import lru_cache
 from pathlib import Path
 
+from edgefas._helpers.labels import LIVE, Wording, label_named
 from edgefas.data.footage import refuse_as_live
-from edgefas.data.labels import LIVE, Wording, label_named
 from edgefas.data.samples import Sample, report_skipped, split_named
 from edgefas.errors import InputError
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from edgefas.data.labels import LIVE, Wording, label_named
+from edgefas._helpers.labels import LIVE, Wording, label_named
 from edgefas.data.samples import Sample
 from edgefas.errors import InputError
 

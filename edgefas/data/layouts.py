@@ -11,8 +11,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from edgefas._helpers.files import read_text
 from edgefas.data.samples import Sample, report_skipped, split_named
-from edgefas.data.tables import read_text
 from edgefas.errors import InputError
 
 Fields = dict[str, Any]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from edgefas.data.reviews import is_reviewed, reviewed_jpeg
 from edgefas.data.samples import Sample
 from edgefas.errors import InputError, needs_extra
-from edgefas.frames import as_frame
+from edgefas.pipeline.frames import as_frame
 
 if TYPE_CHECKING:
     from edgefas.data.videos import Video

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from edgefas.data.labels import LIVE as LIVE
-from edgefas.data.labels import UNKNOWN_ATTACK as UNKNOWN_ATTACK
-from edgefas.data.labels import label_named as label_named
+from edgefas._helpers.labels import LIVE as LIVE
+from edgefas._helpers.labels import UNKNOWN_ATTACK as UNKNOWN_ATTACK
+from edgefas._helpers.labels import label_named as label_named
 from edgefas.errors import InputError
 
 log = logging.getLogger(__name__)

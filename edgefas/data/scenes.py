@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefas.backends.cpu import CpuLocator
-from edgefas.boxes import BOX
 from edgefas.data.faces import readable
 from edgefas.data.samples import LIVE, Sample
 from edgefas.data.tables import numbers, read_table, relative_path
 from edgefas.errors import InputError
-from edgefas.frames import as_frame
-from edgefas.images import find_files
-from edgefas.locator import Locator
+from edgefas.pipeline.boxes import BOX
+from edgefas.pipeline.frames import as_frame
+from edgefas.pipeline.images import find_files
+from edgefas.pipeline.locator import Locator
 
-_NARROWEST_LIVE_FACE = 36
+_MIN_LIVE_FACE_WIDTH = 36
 
 
 def scene_samples(folder: Path, split: str) -> list[Sample]:
@@ -46,10 +46,10 @@ def scene_boxes(folder: Path) -> dict[Path, NDArray[np.float32]]:
 def live_scene_faces(folder: Path, locator: Locator) -> list[Sample]:
     """People photographed directly are live faces, in more varied places than a webcam sees."""
     # Only the faces that the locator is sure of, since nobody checks these labels.
-    locate = CpuLocator(replace(locator, threshold=locator.threshold + 0.15), _NARROWEST_LIVE_FACE)
+    locate = CpuLocator(replace(locator, threshold=locator.threshold + 0.15), _MIN_LIVE_FACE_WIDTH)
     return [
         Sample(scene.path, LIVE, scene.subject, scene.source, "train", tuple(box))
         for scene, image in readable(scene_samples(folder, "train"), "Finding faces in scenes")
         for box in locate(as_frame(image))[:, BOX].tolist()
-        if box[2] >= _NARROWEST_LIVE_FACE
+        if box[2] >= _MIN_LIVE_FACE_WIDTH
     ]

@@ -8,16 +8,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+from edgefas._helpers.files import StrPath, checked_path
 from edgefas.data.folders import read_folders
 from edgefas.data.footage import read_footage
 from edgefas.data.layouts import LAYOUTS, read_layout
 from edgefas.data.manifest import read_manifest
 from edgefas.data.media import VIDEO_SUFFIXES
-from edgefas.data.reviews import STORE_FILE, ReviewStore
+from edgefas.data.reviews import read_reviews
 from edgefas.data.samples import LIVE, TRAINING_FRAMES, Sample, check_subjects
 from edgefas.errors import InputError
-from edgefas.files import StrPath, checked_path
-from edgefas.images import IMAGE_SUFFIXES, find_files
+from edgefas.pipeline.images import IMAGE_SUFFIXES, find_files
+from edgefas.review.store import STORE_FILE
 
 Loose = Literal["no", "live", "any"]
 
@@ -32,7 +33,7 @@ def _read(source: str, loose: Loose, attacks: Collection[str]) -> list[Sample]:
         return read_layout(layout.lower(), path, list(find_files(path, suffixes)))
     store = path if path.name == STORE_FILE else path / STORE_FILE
     if store.is_file():
-        return ReviewStore(store.parent).samples()
+        return read_reviews(store.parent)
     if not path.is_dir() and path.suffix.lower() not in suffixes:
         return read_manifest(path)
     files = list(find_files(path, suffixes)) if path.is_dir() else [path]

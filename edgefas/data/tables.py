@@ -8,23 +8,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from edgefas import limits
-from edgefas.errors import InputError, from_os_error
-from edgefas.files import refuse_address
+from edgefas._helpers.files import read_text
+from edgefas.errors import InputError
 
 _TITLE_LINES = 20
-
-
-def read_text(path: Path, most: int = limits.TABLE_BYTES) -> str:
-    refuse_address(path)
-    try:
-        if path.stat().st_size > most:
-            raise InputError(f"{path} is past the limit of {most:,} bytes. Check the path.")
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise from_os_error(error, f"Cannot read {path}") from error
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import av
 
-from edgefas.decoding import (
+from edgefas.errors import InputError
+from edgefas.pipeline.frames import Frame
+from edgefas.video.sources.decoding import (
     DECODER_OPTIONS,
-    Picture,
+    DecodedFrame,
     decode_on_cpu,
     video_stream,
     with_pixel_aspect,
 )
-from edgefas.errors import InputError
-from edgefas.frames import Frame
 
 _MIN_FRAMES_TO_SEEK = 60
 """About as many as a seek has to decode."""
@@ -37,7 +37,7 @@ class Video:
         self._stamps: list[int] = []
         """Each frame's timestamp, in the order in which they are shown."""
         self._can_seek = False
-        self._pictures: Iterator[Picture] = iter(())
+        self._pictures: Iterator[DecodedFrame] = iter(())
         self._next: int | None = None
 
     def frame(self, position: float) -> Frame:
@@ -76,7 +76,7 @@ class Video:
         self._can_seek = has_index and len(set(stamps) - {None}) == len(stamps)
         self._stamps = sorted(stamp or 0 for stamp in stamps)
 
-    def _decode_from(self, first: int) -> Iterator[Picture]:
+    def _decode_from(self, first: int) -> Iterator[DecodedFrame]:
         with self._open() as container:
             stream = video_stream(container)
             stream.thread_count = 1  # A data loader forks, and its child would wait for threads.
@@ -90,7 +90,7 @@ class Video:
                         if (picture.position or 0) >= start:
                             yield with_pixel_aspect(picture, stream)
 
-    def _picture(self, position: float) -> Picture:
+    def _picture(self, position: float) -> DecodedFrame:
         if not self._stamps:
             self._count_frames()
         wanted = int(position * len(self._stamps))

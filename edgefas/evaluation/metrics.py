@@ -12,13 +12,13 @@ from sklearn.metrics import roc_curve
 
 from edgefas.data.samples import LIVE
 from edgefas.evaluation.confidence import Confidence
-from edgefas.evaluation.trials import Trial
-from edgefas.evidence import FARTHEST
+from edgefas.evaluation.judging import JudgedSample
+from edgefas.pipeline.scores import FARTHEST
 from edgefas.results import Verdict
 
 QUANTILES = (0.0, 0.3, 0.5, 0.7)
 _RESAMPLES = 200
-_FEWEST_SUBJECTS = 3
+_MIN_SUBJECTS = 3
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,20 @@ class Scores:
     verdict: NDArray[np.str_]
 
     @classmethod
-    def of(cls, trials: Sequence[Trial]) -> "Scores":
-        usable = [t.evidence if t.evidence and t.evidence.is_finite else None for t in trials]
+    def of(cls, judged_samples: Sequence[JudgedSample]) -> "Scores":
+        usable = [t.scores if t.scores and t.scores.is_finite else None for t in judged_samples]
         return cls(
-            np.array([t.sample.label for t in trials]),
-            np.array([f"{t.sample.source}/{t.sample.subject}" for t in trials]),
-            np.array([-1 if t.face is None else t.face.live_probability - 0.5 for t in trials]),
+            np.array([t.sample.label for t in judged_samples]),
+            np.array([f"{t.sample.source}/{t.sample.subject}" for t in judged_samples]),
+            np.array(
+                [-1 if t.face is None else t.face.live_probability - 0.5 for t in judged_samples]
+            ),
             np.array([FARTHEST if e is None else e.distance / e.views for e in usable]),
             np.array(
-                [str(Verdict.UNCERTAIN if t.face is None else t.face.verdict) for t in trials]
+                [
+                    str(Verdict.UNCERTAIN if t.face is None else t.face.verdict)
+                    for t in judged_samples
+                ]
             ),
         )
 
@@ -124,15 +129,17 @@ def rates(
 def _resamples(scores: Scores) -> tuple[str, list[NDArray[np.intp]]]:
     """Bootstrap weights. Frames of one subject are near-duplicates, so subjects are drawn."""
     subjects, member = np.unique(scores.subject, return_inverse=True)
-    unit = "subjects" if len(subjects) >= _FEWEST_SUBJECTS else "faces"
+    unit = "subjects" if len(subjects) >= _MIN_SUBJECTS else "faces"
     member = member if unit == "subjects" else np.arange(len(member))
     count, rng = member.max() + 1, np.random.default_rng(0)
     draws = (rng.integers(count, size=count) for _ in range(_RESAMPLES))
     return unit, [np.bincount(draw, minlength=count)[member] for draw in draws]
 
 
-def _results(source: str, trials: Sequence[Trial], confidence: Confidence) -> Iterator[Result]:
-    scores = Scores.of(trials)
+def _results(
+    source: str, judged_samples: Sequence[JudgedSample], confidence: Confidence
+) -> Iterator[Result]:
+    scores = Scores.of(judged_samples)
     unit, resamples = _resamples(scores)
     points = {f"p={p:g}": (scores.kept(p, confidence), scores.margin >= 0) for p in QUANTILES}
     points["policy"] = scores.verdict != "uncertain", scores.verdict == "live"
@@ -145,16 +152,23 @@ def _results(source: str, trials: Sequence[Trial], confidence: Confidence) -> It
                     [r[name] for r in spread if name in r] or [value], [0.025, 0.975]
                 ).tolist(),
             )
-            for name, value in rates(scores, kept, accepted, np.ones(len(trials))).items()
+            for name, value in rates(scores, kept, accepted, np.ones(len(judged_samples))).items()
         }
-        live, missing = int(scores.live.sum()), sum(trial.face is None for trial in trials)
-        yield Result(source, point, live, len(trials) - live, missing, unit, estimates)
+        live, missing = (
+            int(scores.live.sum()),
+            sum(judged.face is None for judged in judged_samples),
+        )
+        yield Result(source, point, live, len(judged_samples) - live, missing, unit, estimates)
 
 
-def evaluate(trials: Sequence[Trial], confidence: Confidence = Confidence.DISTANCE) -> list[Result]:
+def evaluate(
+    judged_samples: Sequence[JudgedSample], confidence: Confidence = Confidence.DISTANCE
+) -> list[Result]:
     """For all trials together, then for each source."""
-    results = list(_results("all", trials, confidence))
-    sources = sorted({trial.sample.source for trial in trials})
+    results = list(_results("all", judged_samples, confidence))
+    sources = sorted({judged.sample.source for judged in judged_samples})
     for source in sources if len(sources) > 1 else ():
-        results += _results(source, [t for t in trials if t.sample.source == source], confidence)
+        results += _results(
+            source, [t for t in judged_samples if t.sample.source == source], confidence
+        )
     return results

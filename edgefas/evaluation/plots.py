@@ -8,7 +8,7 @@ from sklearn.manifold import TSNE
 
 from edgefas.evaluation.confidence import Confidence
 from edgefas.evaluation.metrics import Scores, rates, roc
-from edgefas.evidence import FARTHEST
+from edgefas.pipeline.scores import FARTHEST
 from edgefas.reports import new_axes, to_png
 
 _MARKERS = "o^sDvPX*"

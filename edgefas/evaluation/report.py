@@ -12,37 +12,43 @@ from edgefas.bundle import Bundle
 from edgefas.data.media import read_sample
 from edgefas.evaluation import plots
 from edgefas.evaluation.columns import columns
+from edgefas.evaluation.judging import JudgedSample, rescaled
 from edgefas.evaluation.metrics import Result, Scores
-from edgefas.evaluation.trials import Trial, rescaled
-from edgefas.frames import as_frame
-from edgefas.networks import Network
+from edgefas.graphs.networks import Network
+from edgefas.pipeline.frames import as_frame
 from edgefas.reports import write_page
 
-_MOST_EMBEDDED = 1500
+_MAX_EMBEDDED = 1500
 
 
-def _face_view(trial: Trial, bundle: Bundle) -> NDArray[np.uint8]:
-    assert trial.evidence is not None
-    frame = as_frame(rescaled(read_sample(trial.sample), trial.scale))
-    return bundle.description.views.cut(frame, np.array([trial.evidence.face], np.float32))[0][0]
+def _face_view(judged: JudgedSample, bundle: Bundle) -> NDArray[np.uint8]:
+    assert judged.scores is not None
+    frame = as_frame(rescaled(read_sample(judged.sample), judged.scale))
+    return bundle.description.views.cut(frame, np.array([judged.scores.face], np.float32))[0][0]
 
 
-def _embedding(found: Sequence[Trial], bundle: Bundle) -> bytes:
-    chosen = found[:: len(found) // _MOST_EMBEDDED + 1]
+def _embedding(found: Sequence[JudgedSample], bundle: Bundle) -> bytes:
+    chosen = found[:: len(found) // _MAX_EMBEDDED + 1]
     session = Session(Network(bundle.network), bundle.description.precision)
-    features = np.array([session(_face_view(trial, bundle))[0][0] for trial in chosen])
-    return plots.embedding(features, [trial.sample.label for trial in chosen])
+    features = np.array([session(_face_view(judged, bundle))[0][0] for judged in chosen])
+    return plots.embedding(features, [judged.sample.label for judged in chosen])
 
 
 def write_report(
-    path: Path, bundle: Bundle, trials: Sequence[Trial], results: list[Result], faces: int = 0
+    path: Path,
+    bundle: Bundle,
+    judged_samples: Sequence[JudgedSample],
+    results: list[Result],
+    faces: int = 0,
 ) -> None:
     """It shows no face, unless `faces` asks for so many of the most and of the least confident."""
-    scores = Scores.of(trials)
+    scores = Scores.of(judged_samples)
     sources = dict.fromkeys(result.source for result in results[1:] if result.source != "all")
-    groups = {s: Scores.of([t for t in trials if t.sample.source == s]) for s in sources}
+    groups = {s: Scores.of([t for t in judged_samples if t.sample.source == s]) for s in sources}
     found = [
-        trials[i] for i in scores.distance.argsort() if (e := trials[i].evidence) and e.is_finite
+        judged_samples[i]
+        for i in scores.distance.argsort()
+        if (e := judged_samples[i].scores) and e.is_finite
     ]
     figures = {
         "ROC": plots.roc_curves({"all": scores} | groups),

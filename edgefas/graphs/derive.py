@@ -42,10 +42,10 @@ def parse(graph: bytes, name: str) -> onnx.ModelProto:
     return model
 
 
-def derive(graph: bytes, form: str, mirror: bool = False) -> onnx.ModelProto:
+def derive(graph: bytes, variant: str, mirror: bool = False) -> onnx.ModelProto:
     model = parse(graph, "The network")
     try:
-        for step in _STEPS[form]:
+        for step in _STEPS[variant]:
             step(model)
         if mirror:
             average_with_mirror(model)

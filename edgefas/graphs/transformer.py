@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from edgefas.graphs.editing import constant
-from edgefas.graphs.taps import tap
+from edgefas.graphs.intermediates import read_intermediates
 from edgefas.graphs.wiring import Wiring, replace_nodes
 
 _FROM_QUERY_TO_RESULT = ("Reshape", "Transpose", "Mul", "MatMul", "Softmax", "MatMul")
@@ -109,7 +109,9 @@ def _rewrite_attention(model: onnx.ModelProto, picture: NDArray[np.uint8]) -> No
             if chain and chain[-1].output[0] not in rewritten:
                 candidates.append((packed, node.output[0], chain[-1].output[0]))
     changes = {}
-    for seen in tap(model, (name for names in candidates for name in names), [picture]):
+    for seen in read_intermediates(
+        model, (name for names in candidates for name in names), [picture]
+    ):
         for packed, weights, output in candidates:
             heads, (*rows, width) = seen[weights].shape[1], seen[output].shape
             if len(rows) == 2 and seen[packed].shape == (*rows, 3 * width) and width % heads == 0:

@@ -6,8 +6,8 @@ from onnx import numpy_helper
 from edgefas.errors import ModelError
 from edgefas.graphs.derive import parse
 from edgefas.graphs.editing import inputs_of, tidy
+from edgefas.graphs.networks import LOCATOR_OUTPUTS
 from edgefas.graphs.pixels import take_pixels
-from edgefas.networks import LOCATOR_OUTPUTS
 
 
 def adapt_locator(data: bytes, name: str) -> bytes:

@@ -10,7 +10,7 @@ import jinja2
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from edgefas.files import atomic_write
+from edgefas._helpers.files import atomic_write
 
 
 def new_axes(x: str, y: str) -> Axes:

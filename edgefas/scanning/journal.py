@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from edgefas.database import Database
+from edgefas._helpers.database import Database
 from edgefas.errors import InputError
 from edgefas.scanning.rows import Row, Scanned
 

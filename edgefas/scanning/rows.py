@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from edgefas.detector import Detector
 from edgefas.errors import InputError
-from edgefas.images import IMAGE_SUFFIXES
+from edgefas.pipeline.images import IMAGE_SUFFIXES
 from edgefas.results import Face, Verdict
 from edgefas.video.stream import Snapshot, Stream
 

@@ -10,10 +10,10 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from edgefas._helpers.processor import worker_count
+from edgefas._helpers.progress import track
 from edgefas.data.media import VIDEO_SUFFIXES
-from edgefas.images import IMAGE_SUFFIXES, list_files
-from edgefas.processor import worker_count
-from edgefas.progress import track
+from edgefas.pipeline.images import IMAGE_SUFFIXES, list_files
 from edgefas.scanning.journal import Journal
 from edgefas.scanning.rows import Scanned, scan_file
 from edgefas.scanning.tables import Table

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, get_type_hints
 
+from edgefas._helpers.files import atomic_write, plain_name
 from edgefas.errors import InputError, needs_extra
-from edgefas.files import atomic_write, plain_name
 from edgefas.scanning.rows import Row
 
 _ROWS_A_GROUP = 20_000

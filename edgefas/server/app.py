@@ -15,15 +15,15 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
 import edgefas
+from edgefas._helpers.files import plain_name
+from edgefas._helpers.schema import explain
 from edgefas.errors import Error, InputError, LimitError
-from edgefas.files import plain_name
 from edgefas.results import Face
-from edgefas.schema import explain
 from edgefas.server.feed import preview
 from edgefas.server.guard import Guard
 from edgefas.server.reviewing import review_routes
-from edgefas.server.station import Station
-from edgefas.server.uploads import Uploads
+from edgefas.server.state import ServerState
+from edgefas.server.uploads import UploadReader
 from edgefas.video.events import CameraStatus, as_record, has_expired
 
 _PAGE = Path(__file__).with_name("page")
@@ -53,8 +53,8 @@ def _tracks(camera: CameraStatus) -> list[dict[str, Any]]:
     return [as_record(track) for track in camera.tracks if not has_expired(track)]
 
 
-def _routes(station: Station) -> APIRouter:
-    router, uploads, feed = APIRouter(), Uploads(), station.feed
+def _routes(state: ServerState) -> APIRouter:
+    router, uploads, feed = APIRouter(), UploadReader(), state.feed
 
     @router.post(
         "/predict",
@@ -65,7 +65,7 @@ def _routes(station: Station) -> APIRouter:
     async def predict(request: Request) -> Response:
         """Judge the faces in a picture, largest first. The picture is not stored."""
         async with uploads.take(request) as picture:
-            prediction = await asyncio.wrap_future(station.batcher.submit(picture))
+            prediction = await asyncio.wrap_future(state.batcher.submit(picture))
         return JSONResponse({"faces": [face.to_dict() for face in prediction]})
 
     @router.get("/events", response_class=StreamingResponse)
@@ -78,7 +78,7 @@ def _routes(station: Station) -> APIRouter:
     @router.get("/status")
     def status() -> dict[str, Any]:
         """The model, the cameras' health, recent events and the review queue."""
-        model, detector, store = station.model, station.model.detector, station.store
+        model, detector, store = state.model, state.model.detector, state.store
         described, review, review_fault = detector.bundle.description, None, None
         try:
             review = store and asdict(store.summary())
@@ -93,7 +93,7 @@ def _routes(station: Station) -> APIRouter:
                 "loaded_at": model.loaded_at,
                 "fault": model.fault,
             },
-            "cameras": [vars(c) | {"tracks": _tracks(c)} for c in station.stream.status.values()],
+            "cameras": [vars(c) | {"tracks": _tracks(c)} for c in state.stream.status.values()],
             "history": [as_record(event) for event in reversed(feed.recent.copy())],
             "review": review,
             "review_fault": review_fault,
@@ -105,7 +105,7 @@ def _routes(station: Station) -> APIRouter:
         if not (snapshot := feed.snapshots.get(camera)):
             raise HTTPException(404, "No such camera is online.")
         jpeg = preview(snapshot)
-        scene = {"size": snapshot.frame.size, "tracks": _tracks(station.stream.status[camera])}
+        scene = {"size": snapshot.frame.size, "tracks": _tracks(state.stream.status[camera])}
         return Response(jpeg, headers={"X-Scene": json.dumps(scene)}, media_type="image/jpeg")
 
     return router
@@ -120,7 +120,7 @@ def _answer_with(status: int) -> Callable[[Request, Exception], Response]:
     return lambda request, error: JSONResponse({"detail": plain_name(error)}, status)
 
 
-def make_app(station: Station, token: str | None) -> FastAPI:
+def make_app(state: ServerState, token: str | None) -> FastAPI:
     app = FastAPIOffline(
         title="edgefas", version=edgefas.__version__, redoc_url=None, static_url="/static/docs"
     )
@@ -131,7 +131,7 @@ def make_app(station: Station, token: str | None) -> FastAPI:
 
     # The guard checks the token. This only gives the OpenAPI page a field for it.
     described = [Depends(HTTPBearer(auto_error=False))] if token else []
-    for router in (_routes(station), review_routes(station.store)):
+    for router in (_routes(state), review_routes(state.store)):
         app.include_router(router, prefix="/v1", dependencies=described)
     app.mount("/static", StaticFiles(directory=_PAGE))
 
@@ -147,7 +147,7 @@ def make_app(station: Station, token: str | None) -> FastAPI:
     @app.get("/ready", responses={503: {"description": "It is stopping."}})
     async def ready() -> Response:
         """The model has judged a picture, and the server is not stopping."""
-        is_ready = not (station.failure or station.feed.is_closed)
+        is_ready = not (state.failure or state.feed.is_closed)
         return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
 
     return app

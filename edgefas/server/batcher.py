@@ -5,8 +5,8 @@ import threading
 from concurrent.futures import Future
 from contextlib import suppress
 
-from edgefas import limits
-from edgefas.frames import Frame, as_frame
+from edgefas._helpers import limits
+from edgefas.pipeline.frames import Frame, as_frame
 from edgefas.results import Prediction
 from edgefas.server.model import WatchedModel
 

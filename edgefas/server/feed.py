@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator
 
 import cv2
 
-from edgefas.video.belief import GATHERING, STALE
 from edgefas.video.events import Event, TrackEvent, as_record, has_expired
 from edgefas.video.stream import Snapshot
+from edgefas.video.tracking.liveness import GATHERING, STALE
 
-MOST_LISTENERS = 64
+MAX_LISTENERS = 64
 _BACKLOG = 1000
 _RECENT = 50
 _PICTURE_SIDE = 960
@@ -29,7 +29,7 @@ class Feed:
 
     @property
     def is_full(self) -> bool:
-        return len(self._listeners) >= MOST_LISTENERS
+        return len(self._listeners) >= MAX_LISTENERS
 
     def on_frame(self, snapshot: Snapshot) -> None:
         self.snapshots[snapshot.camera] = snapshot

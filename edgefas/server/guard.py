@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from edgefas.errors import InputError
 
 TOKEN_VARIABLE = "EDGEFAS_TOKEN"
-_SHORTEST_TOKEN = 16
-_LONGEST_BODY = 10_000
+_MIN_TOKEN_LENGTH = 16
+_MAX_BODY_BYTES = 10_000
 """But for an upload, which has its own limit."""
 _POLICY = (
     b"default-src 'self'%s; img-src 'self' blob: data:; "
@@ -37,9 +37,9 @@ def is_loopback(host: str) -> bool:
 def check_token(token: str | None, host: str) -> None:
     if token is None and is_loopback(host):
         return
-    if not re.fullmatch(f"[!-~]{{{_SHORTEST_TOKEN},}}", token or ""):
+    if not re.fullmatch(f"[!-~]{{{_MIN_TOKEN_LENGTH},}}", token or ""):
         raise InputError(
-            f"Serving on {host} needs a token of {_SHORTEST_TOKEN} or more ASCII characters, with "
+            f"Serving on {host} needs a token of {_MIN_TOKEN_LENGTH} or more ASCII characters, with "
             f"no space. Run: export {TOKEN_VARIABLE}=$(openssl rand -hex 16)"
         )
 
@@ -76,8 +76,8 @@ class Guard:
         if path != "/v1/predict":
             if "transfer-encoding" in headers:
                 return 411, "Send the body with a Content-Length."
-            if int(headers.get("content-length", 0)) > _LONGEST_BODY:
-                return 413, f"The body is past the limit of {_LONGEST_BODY:,} bytes."
+            if int(headers.get("content-length", 0)) > _MAX_BODY_BYTES:
+                return 413, f"The body is past the limit of {_MAX_BODY_BYTES:,} bytes."
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -7,10 +7,10 @@ import uvicorn
 
 from edgefas.errors import InputError, from_os_error
 from edgefas.server.app import make_app
-from edgefas.server.station import Station
+from edgefas.server.state import ServerState
 from edgefas.video.sinks.outbox import raise_faults
 
-_MOST_CONNECTIONS = 2000
+_MAX_CONNECTIONS = 2000
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -26,15 +26,15 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class Server(uvicorn.Server):
-    def __init__(self, station: Station, token: str | None) -> None:
-        self._station = station
+    def __init__(self, state: ServerState, token: str | None) -> None:
+        self._state = state
         super().__init__(
             uvicorn.Config(
-                make_app(station, token),
+                make_app(state, token),
                 log_level="warning",
                 access_log=False,
                 ws="none",
-                limit_concurrency=_MOST_CONNECTIONS,
+                limit_concurrency=_MAX_CONNECTIONS,
                 timeout_graceful_shutdown=3,
             )
         )
@@ -45,12 +45,12 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         """Listeners hear every track end, and are then let go."""
-        await asyncio.to_thread(self._station.stop_cameras)
+        await asyncio.to_thread(self._state.stop_cameras)
         await super().shutdown(sockets)
 
     def serve_on(self, listener: socket.socket) -> None:
-        with self._station.running(self.stop):
+        with self._state.running(self.stop):
             self.run([listener])
-        if self._station.failure:
-            raise self._station.failure
-        raise_faults(self._station.outboxes)
+        if self._state.failure:
+            raise self._state.failure
+        raise_faults(self._state.outboxes)

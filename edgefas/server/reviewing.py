@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 
-from edgefas.data.reviews import Entry, ReviewStore
-from edgefas.schema import Schema
+from edgefas._helpers.schema import Schema
+from edgefas.review.store import Entry, ReviewStore
 
 _LARGEST = 2**62
 Number = Annotated[int, Path(ge=0, le=_LARGEST)]

@@ -9,10 +9,10 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
-from edgefas import limits
+from edgefas._helpers import limits
 
-MOST_REQUESTS = 64
-MOST_BYTES = 8 * limits.UPLOAD_BYTES
+MAX_REQUESTS = 64
+MAX_HELD_BYTES = 8 * limits.UPLOAD_BYTES
 """Of all requests that are being read or judged."""
 _READ_SECONDS = 30
 
@@ -41,14 +41,14 @@ async def _picture(request: Request, chunks: AsyncGenerator[bytes, None]) -> byt
     raise MultiPartException("It holds no file.")
 
 
-class Uploads:
+class UploadReader:
     """Used from the event loop alone, so its counts need no lock."""
 
     def __init__(self) -> None:
         self._requests = self._bytes = 0
 
     def _check_load(self) -> None:
-        if self._requests > MOST_REQUESTS or self._bytes > MOST_BYTES:
+        if self._requests > MAX_REQUESTS or self._bytes > MAX_HELD_BYTES:
             raise HTTPException(429, "Too many pictures at once. Try again.", {"Retry-After": "1"})
 
     @asynccontextmanager
@@ -62,7 +62,7 @@ class Uploads:
                 size += len(chunk)
                 self._bytes += len(chunk)
                 _check_size(size)
-                if self._bytes > MOST_BYTES:
+                if self._bytes > MAX_HELD_BYTES:
                     self._check_load()
                 yield chunk
 

@@ -8,8 +8,8 @@ import safetensors
 import safetensors.torch
 import torch
 
+from edgefas._helpers.files import atomic_write
 from edgefas.errors import InputError
-from edgefas.files import atomic_write
 
 
 def checkpoint_of(output: Path, stage: int = 0) -> Path:

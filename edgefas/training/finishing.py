@@ -9,23 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas._helpers.files import StrPath, read_text
+from edgefas._helpers.progress import track
 from edgefas.backends.cpu import CpuLocator
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle, Description
-from edgefas.calibration.building import FloatStage, build_bundle
-from edgefas.calibration.gaussians import fit_gaussians
-from edgefas.calibration.parity import MOST_FACES
-from edgefas.calibration.stages import cut_again, measure
-from edgefas.data.faces import Located, cut_faces
+from edgefas.data.faces import LocatedFace, cut_faces
 from edgefas.data.samples import spread_over
-from edgefas.data.tables import read_text
-from edgefas.evidence import Correction
-from edgefas.files import StrPath
+from edgefas.exporting.building import FloatStage, build_bundle
+from edgefas.exporting.parity import MAX_FACES
+from edgefas.fitting.gaussians import fit_gaussians
+from edgefas.fitting.stages import cut_again, extract_features
 from edgefas.gaussians import Gaussians
-from edgefas.locator import Locator
-from edgefas.networks import BACKBONE_OUTPUTS, Network
-from edgefas.policy import MIN_FACE_SIZE, Gates, GaussianName, Thresholds
-from edgefas.progress import track
+from edgefas.graphs.networks import BACKBONE_OUTPUTS, Network
+from edgefas.pipeline.locator import Locator
+from edgefas.pipeline.policy import MIN_FACE_SIZE, Gates, GaussianName, Thresholds
+from edgefas.pipeline.scores import Correction
 from edgefas.training.classes import NEAREST_ATTACK
 from edgefas.training.export import trace
 from edgefas.training.model import Objective
@@ -88,7 +87,7 @@ def _gaussians(stage: TrainedStage, graph: bytes) -> tuple[Gaussians, ...]:
     return tuple(result)
 
 
-def _card(recipe: Recipe, faces: Sequence[Located], note: str) -> str:
+def _card(recipe: Recipe, faces: Sequence[LocatedFace], note: str) -> str:
     preface = read_text(recipe.card).strip() if recipe.card else ""
     counts = Counter((f.sample.split, f.sample.source, f.sample.label) for f in faces)
     rows = [f"| {' | '.join(map(str, (*key, count)))} |" for key, count in sorted(counts.items())]
@@ -100,7 +99,7 @@ def _card(recipe: Recipe, faces: Sequence[Located], note: str) -> str:
     )
 
 
-def _note(recipe: Recipe, faces: Sequence[Located]) -> str:
+def _note(recipe: Recipe, faces: Sequence[LocatedFace]) -> str:
     targets = recipe.targets
     cases = zip(targets.apcer[: recipe.views.count], ("alone", "with surroundings"), strict=False)
     apcers = " and ".join(f"{apcer:.1%} of attacks {case}" for apcer, case in cases)
@@ -140,7 +139,7 @@ def _draft(stage: TrainedStage, card: str, note: str, gates: Gates, graph: bytes
 
 
 def make_bundle(
-    stages: Sequence[TrainedStage], faces: Sequence[Located], locator: StrPath | None
+    stages: Sequence[TrainedStage], faces: Sequence[LocatedFace], locator: StrPath | None
 ) -> Bundle:
     """Export the networks, fit their Gaussians and thresholds, and apply the parity gate.
 
@@ -157,8 +156,8 @@ def make_bundle(
     note, gates = _note(recipe, faces), recipe.gates.for_view(recipe.views.size)
     validation = [face.sample for face in faces if face.sample.split == "val"]
     locate = CpuLocator(Locator.load(locator), MIN_FACE_SIZE)
-    cuts = list(cut_faces(spread_over(validation, MOST_FACES), recipe.views, locate))
-    floats = []
+    cuts = list(cut_faces(spread_over(validation, MAX_FACES), recipe.views, locate))
+    floats: list[FloatStage] = []
     for stage, card in zip(stages, (_card(recipe, faces, note), ""), strict=False):
         views = stage.model.recipe.views
         batches = stage.sampler.batches(min(_CALIBRATION_SAMPLES, recipe.fit_samples))
@@ -172,12 +171,12 @@ def make_bundle(
         )
 
     def finish(draft: Bundle) -> Bundle:
-        return with_thresholds(draft, measure(draft, validation, locator), recipe.targets)
+        return with_thresholds(draft, extract_features(draft, validation, locator), recipe.targets)
 
     bundle, parities = build_bundle(floats, recipe.precision, finish)
     for parity in parities:
         log.info(
             "Stage %d in %s gives %.1f%% of FP32's verdicts.",
-            *(parity.stage + 1, parity.form, 100 * parity.same_verdict),
+            *(parity.stage + 1, parity.variant, 100 * parity.same_verdict),
         )
     return bundle

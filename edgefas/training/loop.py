@@ -16,8 +16,8 @@ import torch
 from torch import distributed, nn
 from torch.utils.data import DataLoader, Dataset
 
+from edgefas._helpers.progress import track
 from edgefas.errors import Error, InputError
-from edgefas.progress import track
 from edgefas.training.checkpoint import Checkpoint
 from edgefas.training.muon import Muon
 from edgefas.training.schedule import Schedule
@@ -38,7 +38,7 @@ def pick_device() -> torch.device:
     return torch.device("cpu")
 
 
-class _Samples(Dataset[tuple[Any, ...]]):
+class _SeededSamples(Dataset[tuple[Any, ...]]):
     """Sample i depends on the seed and i alone, so resuming and sharding change nothing."""
 
     def __init__(self, draw: Draw, seed: int) -> None:
@@ -143,7 +143,7 @@ def fit(
         raise InputError(f"Set a batch that {world} processes can share, not {schedule.batch}.")
     run = nn.parallel.DistributedDataParallel(model) if world > 1 else model
     batches = DataLoader(
-        _Samples(draw, schedule.seed),
+        _SeededSamples(draw, schedule.seed),
         batch_size=schedule.batch // world,
         sampler=range(first * schedule.batch + rank, schedule.steps * schedule.batch, world),
         # On a CPU the network needs every core.

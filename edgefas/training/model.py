@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edgefas.errors import InputError
-from edgefas.evidence import CONTEXT_LOGIT, LOGIT
+from edgefas.graphs.networks import CONTEXT_LOGIT, LOGIT
 from edgefas.training.classes import NEAREST_ATTACK
 from edgefas.training.pixels import normalise
 from edgefas.training.recipe import Recipe
@@ -41,7 +41,7 @@ def dise_variance(x: Tensor) -> Tensor:
     return inner + (1 + (-inner).exp()).log()
 
 
-class Network(nn.Module):
+class SpoofNetwork(nn.Module):
     """What is deployed: a view's features, and its live logit and variance."""
 
     def __init__(self, recipe: Recipe, pretrained: bool) -> None:
@@ -142,7 +142,7 @@ class Objective(nn.Module):
     def __init__(self, recipe: Recipe, count: int, pretrained: bool, teacher: Any = None) -> None:
         super().__init__()
         self.recipe = recipe
-        self.network = Network(recipe, pretrained)
+        self.network = SpoofNetwork(recipe, pretrained)
         self.gaussians = None
         if recipe.ca_fas.weight:
             self.gaussians = TrainableGaussians(recipe.views.count, count, self.network.width)

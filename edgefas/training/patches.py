@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.boxes import BOX, LANDMARKS, MIRRORED_LANDMARKS
+from edgefas.pipeline.boxes import BOX, LANDMARKS, MIRRORED_LANDMARKS
 from edgefas.training.camera import Image
 
 
@@ -14,7 +14,7 @@ from edgefas.training.camera import Image
 class Patch:
     image: Image
     face: NDArray[np.float32]
-    """One row of edgefas.boxes."""
+    """One row of edgefas.pipeline.boxes."""
 
     @property
     def centre(self) -> NDArray[np.float32]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from edgefas.data.samples import Sample
 from edgefas.detector import Detector
 from edgefas.errors import InputError
+from edgefas.evaluation.judging import judge_samples
 from edgefas.evaluation.metrics import Result, evaluate
-from edgefas.evaluation.trials import run_trials
 from edgefas.training.recipe import Recipe
 from edgefas.training.trainer import train
 
@@ -38,7 +38,7 @@ def leave_one_out(
         path = output.with_stem(f"{output.stem}-{number}-without-{name}")
         rest = [sample for sample in usable if sample.source != source]
         if bundle := train(rest, extra, recipe, path, locator):
-            trials = run_trials(
+            judged_samples = judge_samples(
                 Detector(bundle, locator=locator), [s for s in usable if s.source == source]
             )
-            yield from (replace(result, source=source) for result in evaluate(trials))
+            yield from (replace(result, source=source) for result in evaluate(judged_samples))

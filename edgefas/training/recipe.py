@@ -8,12 +8,12 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import Field, FilePath, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
-from edgefas.data.yaml_files import read_yaml
+from edgefas._helpers.schema import Schema, explain
+from edgefas._helpers.yaml_files import read_yaml
 from edgefas.errors import InputError
-from edgefas.policy import Gates
-from edgefas.schema import Schema, explain
+from edgefas.pipeline.policy import Gates
+from edgefas.pipeline.views import Views
 from edgefas.training.schedule import Schedule
-from edgefas.views import Views
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Assignment = Literal["attack", "binary", "domain", "one-class"]
@@ -73,7 +73,7 @@ class Targets(Schema):
     """In face sizes. With less in the picture, the bundle judges a face alone."""
 
 
-class Teacher(Schema):
+class Distillation(Schema):
     checkpoint: Path | None = None
     """By default the teacher is the second stage."""
     start: Share = 0.0
@@ -124,7 +124,7 @@ class Recipe(Schema):
     dise: DisE = DisE()
     augment: Augment = Augment()
     label_smoothing: Share = 0.0
-    teacher: Teacher | None = None
+    teacher: Distillation | None = None
     schedule: Schedule
     precision: Literal["int8", "fp32"] = "int8"
     fit_samples: PositiveInt = 12_000
@@ -148,11 +148,11 @@ class Recipe(Schema):
         return Recipe(
             backbone=self.second.backbone,
             tuning=self.second.tuning,
-            views=Views(**self.views.model_dump() | {"size": self.second.size}),
+            views=Views.model_validate(self.views.model_dump() | {"size": self.second.size}),
             ca_fas=CaFas(assignment=self.ca_fas.assignment, weight=0),
             dise=DisE(enabled=False),
             augment=self.augment.model_copy(update={"hands": 0.0}),
-            schedule=Schedule(**schedule),
+            schedule=Schedule.model_validate(schedule),
             fit_samples=math.ceil(self.fit_samples / 2),  # it has fewer features, and is slow
             **{key: getattr(self, key) for key in _SHARED_BY_STAGES},
         )

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.data.faces import Located
+from edgefas.data.faces import LocatedFace
 from edgefas.data.media import read_sample
 from edgefas.data.samples import LIVE, UNKNOWN_ATTACK
-from edgefas.frames import as_frame
+from edgefas.pipeline.frames import as_frame
 from edgefas.training import camera, variety
 from edgefas.training.classes import Classes
 from edgefas.training.patches import Patch
@@ -18,7 +18,7 @@ from edgefas.training.recipe import Recipe
 from edgefas.training.synthetic import SYNTHETIC_LABELS, recapture
 
 _CACHE_BYTES = 3 << 30
-_SMALLEST_FACE = 44
+_MIN_FACE_SIZE = 44
 _USUAL_CONTEXT = 2.6
 _SYNTHETIC = "synthetic"
 MASK = "mask"
@@ -41,7 +41,7 @@ class Example(NamedTuple):
 class _Pool:
     """A source with four times the faces, or 32 times the people, is drawn twice as often."""
 
-    def __init__(self, faces: Sequence[Located], members: list[int]) -> None:
+    def __init__(self, faces: Sequence[LocatedFace], members: list[int]) -> None:
         samples = [faces[index].sample for index in members]
         kinds = [(sample.source, sample.label, sample.material) for sample in samples]
         counts = Counter(kinds)
@@ -56,7 +56,7 @@ class _Pool:
 
 
 class Sampler:
-    def __init__(self, faces: Sequence[Located], recipe: Recipe) -> None:
+    def __init__(self, faces: Sequence[LocatedFace], recipe: Recipe) -> None:
         self._faces, self._views, self._augment = faces, recipe.views, recipe.augment
         # A wider context view has room for edges that lie farther from the face.
         self._reach = max(((recipe.views.context or 1) - 1) / (_USUAL_CONTEXT - 1), 1)
@@ -148,7 +148,7 @@ class Sampler:
         face_size = size * (0.6 if view else 1.5)
         if augment.camera and rng.random() < 0.6:
             face_size = min(
-                face_size, camera.log_uniform(rng, min(_SMALLEST_FACE, size / 2), size * 1.1)
+                face_size, camera.log_uniform(rng, min(_MIN_FACE_SIZE, size / 2), size * 1.1)
             )
         patch = patch.at_most(face_size)
         if augment.variety:

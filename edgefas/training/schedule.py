@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from edgefas.schema import Schema
+from edgefas._helpers.schema import Schema
 
 
 class Schedule(Schema):

@@ -7,12 +7,12 @@ from itertools import compress
 import numpy as np
 
 from edgefas.bundle import Bundle
-from edgefas.calibration.known_attacks import remember
-from edgefas.calibration.measurements import Measurements
-from edgefas.calibration.thresholds import fit_thresholds
 from edgefas.errors import InputError
-from edgefas.evidence import Evidence
-from edgefas.policy import Thresholds
+from edgefas.fitting.features import FeatureTable
+from edgefas.fitting.known_attacks import remember
+from edgefas.fitting.thresholds import fit_thresholds
+from edgefas.pipeline.policy import Thresholds
+from edgefas.pipeline.scores import FaceScores
 from edgefas.training.recipe import Targets
 
 _NEVER = 1e6
@@ -26,7 +26,7 @@ _MAX_MASK_LOGIT = 2.0
 
 
 def deciding_thresholds(
-    live: Sequence[Evidence], attacks: Sequence[Evidence], apcer: float, targets: Targets
+    live: Sequence[FaceScores], attacks: Sequence[FaceScores], apcer: float, targets: Targets
 ) -> Thresholds:
     """The second stage's thresholds. Nobody is asked after it, so each must spare live faces."""
     plain = fit_thresholds(live, attacks, apcer, 0)
@@ -40,7 +40,7 @@ def deciding_thresholds(
 
 
 def routing_thresholds(
-    live: Sequence[Evidence], attacks: Sequence[Evidence], targets: Targets
+    live: Sequence[FaceScores], attacks: Sequence[FaceScores], targets: Targets
 ) -> Thresholds:
     """The first stage's thresholds: a face is clear only beyond every face of the other class.
 
@@ -58,13 +58,13 @@ def routing_thresholds(
 
 
 def _stage_with_thresholds(
-    stage: Bundle, measured: Measurements, targets: Targets, is_second: bool
+    stage: Bundle, table: FeatureTable, targets: Targets, is_second: bool
 ) -> Bundle:
     thresholds, typical, known = [], [], []
     for views, apcer in enumerate(targets.apcer[: stage.description.views.count], 1):
-        rows, evidence = measured.case(stage, views)
-        is_live = measured.live[rows]
-        live, attacks = ([*compress(evidence, mask)] for mask in (is_live, ~is_live))
+        rows, scores = table.case(stage, views)
+        is_live = table.live[rows]
+        live, attacks = ([*compress(scores, mask)] for mask in (is_live, ~is_live))
         if not (live and attacks):
             raise InputError(
                 "The validation split's live faces or attacks all fail the quality gates: they "
@@ -77,14 +77,14 @@ def _stage_with_thresholds(
         else:
             thresholds.append(fit_thresholds(live, attacks, apcer, targets.reject_rate))
         typical.append(float(np.median([item.distance for item in live])))
-        known.append(remember(measured, stage, views))
+        known.append(remember(table, stage, views))
     changed = stage.changed(
         thresholds=thresholds, typical_distance=typical, known_attacks=list(map(len, known))
     )
     return replace(changed, known_attacks=tuple(known))
 
 
-def with_thresholds(draft: Bundle, measured: Measurements, targets: Targets) -> Bundle:
+def with_thresholds(draft: Bundle, table: FeatureTable, targets: Targets) -> Bundle:
     """Give each stage its thresholds, and what calibration needs to know of the validation split.
 
     Args:
@@ -95,9 +95,7 @@ def with_thresholds(draft: Bundle, measured: Measurements, targets: Targets) -> 
     Raises:
         InputError: The live faces or the attacks all fail the quality gates.
     """
-    bundle = _stage_with_thresholds(draft, measured, targets, False)
-    if draft.second is None or measured.second is None:
+    bundle = _stage_with_thresholds(draft, table, targets, False)
+    if draft.second is None or table.second is None:
         return bundle
-    return replace(
-        bundle, second=_stage_with_thresholds(draft.second, measured.second, targets, True)
-    )
+    return replace(bundle, second=_stage_with_thresholds(draft.second, table.second, targets, True))

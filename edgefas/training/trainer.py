@@ -9,19 +9,19 @@ from typing import Any
 
 import torch
 
+from edgefas._helpers.files import StrPath
 from edgefas.backends.cpu import CpuLocator
 from edgefas.bundle import Bundle
-from edgefas.calibration.lineage import check_training_destination
-from edgefas.data.faces import Located, cut_faces, require_both_classes
+from edgefas.data.faces import LocatedFace, cut_faces, require_both_classes
 from edgefas.data.samples import Sample, with_splits
 from edgefas.errors import InputError
-from edgefas.files import StrPath
-from edgefas.locator import Locator
-from edgefas.policy import MIN_FACE_SIZE
+from edgefas.fitting.lineage import check_training_destination
+from edgefas.pipeline.locator import Locator
+from edgefas.pipeline.policy import MIN_FACE_SIZE
 from edgefas.training.checkpoint import Checkpoint, checkpoint_of
 from edgefas.training.finishing import TrainedStage, make_bundle
 from edgefas.training.loop import autocast, fit, is_leader
-from edgefas.training.model import Network, Objective
+from edgefas.training.model import Objective, SpoofNetwork
 from edgefas.training.recipe import Recipe
 from edgefas.training.sampler import Sampler
 from edgefas.training.transformer import TransformerNetwork, TransformerObjective
@@ -41,7 +41,7 @@ _FINISHING = {
 }
 
 
-def _identity(recipe: Recipe, faces: Sequence[Located]) -> str:
+def _identity(recipe: Recipe, faces: Sequence[LocatedFace]) -> str:
     listing = [
         (f.sample.path.name, f.sample.source, f.sample.label, f.sample.position) for f in faces
     ]
@@ -51,14 +51,14 @@ def _identity(recipe: Recipe, faces: Sequence[Located]) -> str:
     )
 
 
-def load_network(checkpoint: Path) -> Network | TransformerNetwork:
+def load_network(checkpoint: Path) -> SpoofNetwork | TransformerNetwork:
     """The float network that a checkpoint of `edgefas train` holds."""
     saved = Checkpoint.load(checkpoint)
     try:
         recipe = Recipe.model_validate(json.loads(saved.identity)["recipe"])
     except (ValueError, KeyError) as error:
         raise InputError(f"{checkpoint} is not a checkpoint of `edgefas train`.") from error
-    network = (TransformerNetwork if recipe.tuning else Network)(recipe, False)
+    network = (TransformerNetwork if recipe.tuning else SpoofNetwork)(recipe, False)
     weights = saved.model.items()
     network.load_state_dict(
         {k.removeprefix("network."): v for k, v in weights if k.startswith("network.")}
@@ -67,7 +67,7 @@ def load_network(checkpoint: Path) -> Network | TransformerNetwork:
 
 
 def train_stage(
-    recipe: Recipe, faces: Sequence[Located], checkpoint: Path, teacher: Any = None
+    recipe: Recipe, faces: Sequence[LocatedFace], checkpoint: Path, teacher: Any = None
 ) -> TrainedStage:
     """Train one network, or resume its training."""
     training = [face for face in faces if face.sample.split == "train"]

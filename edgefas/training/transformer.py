@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from edgefas.errors import InputError
-from edgefas.evidence import NOT_MASK_LOGIT
+from edgefas.graphs.networks import NOT_MASK_LOGIT
 from edgefas.training.model import live_logits, make_backbone, smoothed
 from edgefas.training.pixels import normalise
 from edgefas.training.recipe import Recipe
@@ -23,7 +23,7 @@ FACE_SHARE = 0.35
 
 
 class TransformerNetwork(nn.Module):
-    """What is deployed: a view's features, and the four columns of edgefas.evidence."""
+    """What is deployed: a view's features, and the four columns of edgefas.pipeline.scores."""
 
     def __init__(self, recipe: Recipe, pretrained: bool) -> None:
         super().__init__()

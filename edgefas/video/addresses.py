@@ -6,7 +6,7 @@ import re
 from urllib.parse import quote
 
 from edgefas.errors import InputError
-from edgefas.redaction import looks_like_address, redact
+from edgefas.errors.redaction import looks_like_address, redact
 
 _HOST = r"(?:\[[0-9A-Fa-f:.%\w]+\]|[\w.${}-]+)(?::\d{1,5})?"
 _AT_HOST = re.compile(rf"@(?={_HOST}(?:[/?]|$))")

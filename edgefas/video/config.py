@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, SecretStr, ValidationError, model_validator
 
-from edgefas import limits
-from edgefas.data.yaml_files import read_yaml
+from edgefas._helpers import limits
+from edgefas._helpers.files import plain_name
+from edgefas._helpers.schema import Schema, explain
+from edgefas._helpers.yaml_files import read_yaml
 from edgefas.errors import InputError
-from edgefas.files import plain_name
-from edgefas.schema import Schema, explain
 from edgefas.settings import DetectorSettings
 from edgefas.video.addresses import public_name
 

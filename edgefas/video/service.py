@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any, Protocol
 
-from edgefas.processor import available_cores
+from edgefas._helpers.processor import available_cores
 from edgefas.video.config import Site
 from edgefas.video.events import CameraStatus, Event
 from edgefas.video.sinks.metrics import Metrics

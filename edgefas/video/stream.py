@@ -7,18 +7,18 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from edgefas.decoding import cpu_decoder_for
 from edgefas.detector import Detector
 from edgefas.errors import InputError
-from edgefas.evidence import Evidence
-from edgefas.frames import Frame
-from edgefas.video import nvdec
-from edgefas.video.alerts import UnfamiliarRun
+from edgefas.pipeline.frames import Frame
+from edgefas.pipeline.scores import FaceScores
 from edgefas.video.events import CameraEvent, CameraStatus, Event, TrackEvent, has_expired
-from edgefas.video.orientation import RotationCheck
-from edgefas.video.reader import Break, Reader, Shot
-from edgefas.video.sources import Sources, is_file, name_sources
-from edgefas.video.tracker import Sighting, Tracker
+from edgefas.video.sources import nvdec
+from edgefas.video.sources.decoding import cpu_decoder_for
+from edgefas.video.sources.naming import Sources, is_file, name_sources
+from edgefas.video.sources.reader import Break, Reader, TimedFrame
+from edgefas.video.tracking.alerts import UnfamiliarRun
+from edgefas.video.tracking.orientation import RotationCheck
+from edgefas.video.tracking.tracker import Sighting, Tracker
 
 log = logging.getLogger(__name__)
 FILE_ENDED = "the file ended"
@@ -37,7 +37,7 @@ class Snapshot:
 
 
 @dataclass(eq=False)
-class _Camera:
+class _CameraState:
     status: CameraStatus
     reader: Reader
     tracker: Tracker
@@ -95,7 +95,7 @@ class Stream:
         on_gpu = self.detector.runner.stream is not None
         decoder_for = nvdec.decoder_for if on_gpu else cpu_decoder_for
         cameras = [
-            _Camera(
+            _CameraState(
                 self.status[name],
                 Reader(address, self.status[name], decoder_for, self._arrived, self._paced),
                 Tracker(name, self.detector),
@@ -118,7 +118,7 @@ class Stream:
             for camera in cameras:
                 camera.reader.join(max(deadline - time.monotonic(), 0))
 
-    def _run(self, queue: deque[_Camera]) -> Iterator[Event]:
+    def _run(self, queue: deque[_CameraState]) -> Iterator[Event]:
         ticked = 0.0
         while not self._is_stopping and not all(camera.is_finished for camera in queue):
             self._arrived.clear()
@@ -142,7 +142,7 @@ class Stream:
             if is_idle:
                 self._arrived.wait(_TICK_SECONDS)
 
-    def _changes(self, camera: _Camera, end_all: bool = False) -> list[TrackEvent]:
+    def _changes(self, camera: _CameraState, end_all: bool = False) -> list[TrackEvent]:
         """A camera's time goes on between its frames; a file's does not."""
         reader = camera.reader
         now = camera.position if reader.is_file else time.monotonic() - reader.started
@@ -150,7 +150,7 @@ class Stream:
         camera.status.tracks = camera.tracker.current(now, time.time())
         return events
 
-    def _disconnect(self, camera: _Camera, cause: str | None) -> Iterator[Event]:
+    def _disconnect(self, camera: _CameraState, cause: str | None) -> Iterator[Event]:
         yield from self._changes(camera, end_all=True)
         status = camera.status
         if camera.reader.is_file:
@@ -163,7 +163,7 @@ class Stream:
             yield CameraEvent("offline", status.name, cause, time.time())
         status.online, status.fault = False, cause
 
-    def _judge(self, batch: list[tuple[_Camera, Shot]]) -> Iterator[Event]:
+    def _judge(self, batch: list[tuple[_CameraState, TimedFrame]]) -> Iterator[Event]:
         """All is worked out before anything is yielded, so a slow consumer ages no frame."""
         ready, detector = [], self.detector
         for camera, shot in batch:
@@ -174,17 +174,17 @@ class Stream:
                 ready.append((camera, shot, shot.picture.upright(camera.rotate)))
             except (InputError, ValueError):
                 camera.status.damaged += 1
-        found: Sequence[list[Evidence] | None] = [None] * len(ready)
+        found: Sequence[list[FaceScores] | None] = [None] * len(ready)
         if detector.runner.batch > 1:  # In a batch, locating every frame costs next to nothing.
-            found = list(detector.evidence_batch([frame for *_, frame in ready]))
+            found = list(detector.scores_batch([frame for *_, frame in ready]))
         events: list[Event] = []
-        for (camera, shot, frame), evidence in zip(ready, found, strict=True):
+        for (camera, shot, frame), scores in zip(ready, found, strict=True):
             camera.tracker.detector = detector
-            events += self._track(camera, shot, frame, evidence)
+            events += self._track(camera, shot, frame, scores)
         yield from events
 
     def _track(
-        self, camera: _Camera, shot: Shot, frame: Frame, found: list[Evidence] | None
+        self, camera: _CameraState, shot: TimedFrame, frame: Frame, found: list[FaceScores] | None
     ) -> Iterator[Event]:
         status, faces = camera.status, camera.tracker.update(frame, shot.position, found)
         if not status.online:
@@ -202,7 +202,7 @@ class Stream:
             self.on_frame(Snapshot(status.name, frame, shot.position, status.tracks, sightings))
         yield from self._check_rotation(camera, frame)
 
-    def _check_rotation(self, camera: _Camera, frame: Frame) -> Iterator[Event]:
+    def _check_rotation(self, camera: _CameraState, frame: Frame) -> Iterator[Event]:
         if any(track.valid_until for track in camera.status.tracks):
             camera.rotation.finish()
         if any(sighting.face.is_live for sighting in camera.tracker.sightings):

@@ -8,19 +8,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgefas.backends.tensorrt import cache, engines, shapes
-from edgefas.backends.tensorrt.backend import FORMS
+from edgefas.backends.tensorrt.backend import VARIANTS
 from edgefas.bundle import Bundle
-from edgefas.locator import Locator, plan_canvas
-from edgefas.networks import Network
+from edgefas.graphs.networks import Network
+from edgefas.pipeline.locator import Locator, plan_canvas
 from tests.emulator import tensorrt as stand_in
 
 GPUS = 75, 86, 89, 120
 STARTER = Bundle.load()
 OFFERED = [
-    (index, form)
+    (index, variant)
     for index, stage in enumerate(STARTER.stages)
-    for form in FORMS.values()
-    if form in stage.description.corrections
+    for variant in VARIANTS.values()
+    if variant in stage.description.corrections
 ]
 
 
@@ -36,28 +36,28 @@ def assert_builds(graph, profiles, gpus=GPUS):
         assert len(engines.build_plan(graph, profiles, sm)) > len(graph) / 5
 
 
-@pytest.mark.parametrize(("index", "form"), OFFERED)
-def test_every_stage_builds(rtx, index, form):
-    if form == FORMS["int8"] and rtx.__version__.startswith(("1.4", "1.5", "1.6")):
+@pytest.mark.parametrize(("index", "variant"), OFFERED)
+def test_every_stage_builds(rtx, index, variant):
+    if variant == VARIANTS["int8"] and rtx.__version__.startswith(("1.4", "1.5", "1.6")):
         pytest.skip("this TensorRT-RTX builds no INT8 convolution")
     stage = STARTER.stages[index]
     profiles = shapes.backbone_shapes(stage.description.views)
     # Each profile takes as long as a build of its own, so one GPU gets them all.
-    graph = Network(stage.network).graph(form)
+    graph = Network(stage.network).graph(variant)
     assert_builds(graph, profiles[:1], GPUS[1:])
     assert_builds(graph, profiles, GPUS[:1])
-    assert_builds(Network(stage.network, mirror=True).graph(form), profiles[:1], GPUS[:1])
+    assert_builds(Network(stage.network, mirror=True).graph(variant), profiles[:1], GPUS[:1])
 
 
-@pytest.mark.parametrize("form", ["fp16", "fp32"])
-def test_the_locator_builds(rtx, form):
-    assert_builds(Locator.load().network.graph(form), shapes.locator_shapes(640, 384))
+@pytest.mark.parametrize("variant", ["fp16", "fp32"])
+def test_the_locator_builds(rtx, variant):
+    assert_builds(Locator.load().network.graph(variant), shapes.locator_shapes(640, 384))
 
 
-@pytest.mark.parametrize("form", ["fp16", "fp32"])
+@pytest.mark.parametrize("variant", ["fp16", "fp32"])
 @pytest.mark.parametrize("name", ["face_detection_yunet_2023mar.onnx", "yunet_n_dynamic.onnx"])
-def test_yunet_builds(rtx, shared, name, form):
-    graph = Locator.load(shared / "models" / name).network.graph(form)
+def test_yunet_builds(rtx, shared, name, variant):
+    graph = Locator.load(shared / "models" / name).network.graph(variant)
     assert_builds(graph, shapes.locator_shapes(640, 384)[:2], GPUS[:2])
 
 

@@ -11,15 +11,15 @@ from edgefas.backends.tensorrt import locators, runners
 from edgefas.backends.tensorrt.cache import forget_outcomes
 from edgefas.backends.tensorrt.engines import FAILURE_SECONDS, Engine
 from edgefas.gpu.runtime import cuda
-from edgefas.locator import Locator
+from edgefas.pipeline.locator import Locator
 from tests import emulator
 from tests.toy_stages import TOY
 
 BOX = (180, 62, 90, 112)
 
 
-def small_engine(form="fp16"):
-    return Engine(Locator.load().network, form, [(1, 64, 64, 3)])
+def small_engine(variant="fp16"):
+    return Engine(Locator.load().network, variant, [(1, 64, 64, 3)])
 
 
 def test_engines_are_cached_and_damaged_ones_rebuilt(emulate, tmp_path):
@@ -27,8 +27,8 @@ def test_engines_are_cached_and_damaged_ones_rebuilt(emulate, tmp_path):
     assert small_engine().build_seconds == small_engine().build_seconds and len(trt.builds) == 1
     (cached,) = tmp_path.rglob("*.plan")
     cached.write_bytes(cached.read_bytes()[:-9])
-    for form in ("fp16", "fp16", "fp32"):
-        small_engine(form)
+    for variant in ("fp16", "fp16", "fp32"):
+        small_engine(variant)
     # The stand-in adds a dot to the timing cache at each build.
     builds = [(build.precision, build.timings) for build in trt.builds]
     assert builds == [("fp16", b""), ("fp16", b"."), ("fp32", b"..")]

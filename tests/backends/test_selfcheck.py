@@ -9,9 +9,9 @@ import pytest
 import edgefas
 from edgefas.backends.tensorrt import selfcheck
 from edgefas.bundle import Bundle
-from edgefas.evidence import NOT_MASK_LOGIT
 from edgefas.gpu.runtime import cuda
-from edgefas.views import Views
+from edgefas.graphs.networks import NOT_MASK_LOGIT
+from edgefas.pipeline.views import Views
 from tests.toy_stages import TOY
 
 
@@ -85,7 +85,7 @@ def test_a_network_that_is_not_the_exported_one_is_refused(emulate):
     emulate()
     bundle = Bundle.load(TOY)
     with pytest.raises(edgefas.BackendError, match="the bundle's reference outputs"):
-        edgefas.Detector(replace(bundle, probe_outputs=bundle.probe_outputs[::-1]), "tensorrt")
+        edgefas.Detector(replace(bundle, golden_outputs=bundle.golden_outputs[::-1]), "tensorrt")
 
 
 def test_fp32_stands_in_for_an_fp16_that_fails(emulate, two_stage_bundle, caplog):
@@ -95,7 +95,7 @@ def test_fp32_stands_in_for_an_fp16_that_fails(emulate, two_stage_bundle, caplog
 
     emulate().after_run = after_run
     backend = edgefas.Detector(two_stage_bundle).runner
-    assert (backend.locator.engine.form, *backend.forms) == ("fp32",) * 3
+    assert (backend.locator.engine.variant, *backend.variants) == ("fp32",) * 3
     assert caplog.text.count("Trying fp32 in place of fp16") == 3
 
 
@@ -116,7 +116,9 @@ def test_aligned_views_and_another_locator_pass(emulate, shared):
 
 def test_the_decoder_is_given_faces_of_which_some_are_hidden(emulate):
     emulate()
-    setup = edgefas.backends.base.Setup(Bundle.load(TOY), edgefas.locator.Locator.load(), 48)
+    setup = edgefas.backends.base.Setup(
+        Bundle.load(TOY), edgefas.pipeline.locator.Locator.load(), 48
+    )
     check = selfcheck.LocatorCheck(setup, "fp32", (640, 384))
     faces = edgefas._cpu.find_faces(*check._job, check._planted(), 0.7, 100)
     assert 8 < len(faces) < 40
@@ -126,7 +128,7 @@ def test_the_doctor_reports_every_precision_and_both_stages(
     emulate, cli, two_stage_bundle, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("EMULATE_INTEGRATED_GPU", "1")
-    monkeypatch.setattr("edgefas.bench.gpu_report.SECONDS", 0)
+    monkeypatch.setattr("edgefas.diagnostics.gpu_report.SECONDS", 0)
     shift(emulate(), "head", 0, 1, lambda precision, _: precision == "int8")
     two_stage_bundle.save(model := tmp_path / "two.edgefas")
     done = cli("doctor", "--gpu", "--model", model, "--json")

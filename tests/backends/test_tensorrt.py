@@ -10,9 +10,9 @@ import pytest
 import edgefas
 from benchmarks.gpu import same_verdicts
 from edgefas.backends.tensorrt.library import library
-from edgefas.boxes import faces_from_boxes
-from edgefas.frames import as_frame
 from edgefas.gpu.arrays import DeviceView
+from edgefas.pipeline.boxes import faces_from_boxes
+from edgefas.pipeline.frames import as_frame
 
 BOX = (180, 62, 90, 112)
 
@@ -75,7 +75,7 @@ def test_views_and_quality_are_the_cpus(on_gpu, on_cpu, portrait):
         (cv2.GaussianBlur(portrait, (0, 0), 4), "bgr"),
     ]
     for frame, color in cases:
-        both = (detector.evidence(frame, boxes, color=color) for detector in (on_gpu, on_cpu))
+        both = (detector.scores(frame, boxes, color=color) for detector in (on_gpu, on_cpu))
         for actual, expected in zip(*both, strict=True):
             assert actual.quality == pytest.approx(expected.quality, rel=5e-3, abs=1e-3)
             assert actual.logit == pytest.approx(expected.logit, abs=0.05)
@@ -90,7 +90,7 @@ def test_the_starter_agrees_with_the_cpu_in_every_stage(gpu, detector, portrait,
     fast = edgefas.Detector(precision=precision)
     assert fast.backend == "tensorrt"
     assert fast.predict(portrait)[0].verdict == detector.predict(portrait)[0].verdict
-    both = (each.confirm(portrait, each.evidence(portrait, [BOX]))[0] for each in (fast, detector))
+    both = (each.confirm(portrait, each.scores(portrait, [BOX]))[0] for each in (fast, detector))
     actual, expected = both
     for ours, theirs in ((actual, expected), (actual.last, expected.last)):
         assert ours.logit == pytest.approx(theirs.logit, abs=0.5, rel=0.1)
@@ -114,16 +114,16 @@ def test_the_second_stage_reads_any_number_of_faces(gpu, two_stage_bundle, portr
 def test_the_second_stage_costs_no_second_upload(gpu, on_gpu, portrait, monkeypatch):
     sizes, copy = [], gpu.copy
     monkeypatch.setattr(gpu, "copy", lambda *call: sizes.append(call[2]) or copy(*call))
-    (evidence,) = on_gpu.evidence(portrait, [BOX])
-    assert evidence.second and sizes.count(portrait.nbytes) == 1
+    (scores,) = on_gpu.scores(portrait, [BOX])
+    assert scores.second and sizes.count(portrait.nbytes) == 1
 
 
 def test_a_refilled_frame_is_never_judged_on_its_old_pixels(on_gpu, portrait):
     frame = as_frame(portrait.copy())
-    (before,) = on_gpu.evidence(frame, [BOX])
+    (before,) = on_gpu.scores(frame, [BOX])
     frame.pixels[...] = portrait[::-1]
-    (after,) = on_gpu.evidence(frame, [BOX])
-    (expected,) = on_gpu.evidence(portrait[::-1], [BOX])
+    (after,) = on_gpu.scores(frame, [BOX])
+    (expected,) = on_gpu.scores(portrait[::-1], [BOX])
     assert after.second.logit == expected.second.logit != before.second.logit
 
 

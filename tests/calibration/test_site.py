@@ -9,10 +9,10 @@ import pytest
 from edgefas import Detector, InputError
 from edgefas.bundle import STARTER, Bundle
 from edgefas.calibration.site import calibrate
-from edgefas.calibration.stages import measure
 from edgefas.calibration.tracks import number_tracks
 from edgefas.data.sources import load_samples
-from edgefas.views import Views
+from edgefas.fitting.stages import extract_features
+from edgefas.pipeline.views import Views
 from tests.toy_stages import TOY
 
 
@@ -63,11 +63,11 @@ def test_the_quantile_and_the_constant(model, site, tmp_path):
     assert {face.is_live for face in faces} == {True, False}
 
 
-def test_the_tables_are_what_a_detector_says(cascade, measured):
+def test_the_tables_are_what_a_detector_says(cascade, table):
     detector = Detector(cascade, "cpu", threads=1)
-    evidence = [detector.evidence(sample.path)[0] for sample in measured.samples]
-    assert {item.second is None for item in evidence} == {True, False}
-    for ours, item in zip(measured.judge(cascade), evidence, strict=True):
+    scores = [detector.scores(sample.path)[0] for sample in table.samples]
+    assert {item.second is None for item in scores} == {True, False}
+    for ours, item in zip(table.judge(cascade), scores, strict=True):
         theirs = detector.policy.judge(item)
         assert (ours.verdict, ours.reason) == (theirs.verdict, theirs.reason)
         assert ours.confidence == pytest.approx(theirs.confidence, rel=0.01)
@@ -79,13 +79,13 @@ def test_a_second_stage_may_need_other_surroundings(cascade, site):
         return replace(cascade, second=cascade.second.changed(views=views))
 
     samples = load_samples(site)[:12]
-    usual = np.median(measure(with_views(context=4), samples).second.quality[:, -1])
+    usual = np.median(extract_features(with_views(context=4), samples).second.quality[:, -1])
     bundle = with_views(context=4, min_surroundings=usual)
-    measured, detector = measure(bundle, samples), Detector(bundle, "cpu")
-    evidence = measured.evidence(bundle)
-    assert {item.second.views for item in evidence} == {1, 2}
-    for sample, ours in zip(measured.samples, evidence, strict=True):
-        (theirs,) = detector.confirm(sample.path, detector.evidence(sample.path))
+    table, detector = extract_features(bundle, samples), Detector(bundle, "cpu")
+    scores = table.scores(bundle)
+    assert {item.second.views for item in scores} == {1, 2}
+    for sample, ours in zip(table.samples, scores, strict=True):
+        (theirs,) = detector.confirm(sample.path, detector.scores(sample.path))
         assert (ours.views, ours.second.views) == (theirs.views, theirs.second.views)
         assert ours.second.distance == pytest.approx(theirs.second.distance, rel=0.01)
 
@@ -176,4 +176,4 @@ def test_stills_with_no_subject_are_one_track(site, tmp_path):
     for path in list((site / "live").rglob("*.jpg"))[:6]:
         shutil.copy(path, tmp_path / f"{path.parent.name}.jpg")
     samples = load_samples([tmp_path], loose="any")
-    assert set(number_tracks(measure(Bundle.load(TOY), samples))) == {0}
+    assert set(number_tracks(extract_features(Bundle.load(TOY), samples))) == {0}

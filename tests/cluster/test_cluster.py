@@ -15,7 +15,7 @@ from edgefas.cluster.relay import LOST, Relay
 from edgefas.cluster.worker import Report
 from edgefas.video.events import CameraStatus
 from tests.video import rig
-from tests.video.test_outputs import live_event
+from tests.video.sinks.test_outputs import live_event
 
 
 class Cluster:

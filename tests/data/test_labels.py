@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgefas import InputError
-from edgefas.data.labels import label_named
+from edgefas._helpers.labels import label_named
 from edgefas.data.sources import load_samples
 from tests.data.test_sources import touch
 

@@ -41,7 +41,7 @@ def build_extension(folder):
 
 def install(monkeypatch, extension, name="tensorrt_rtx"):
     """Put the emulated GPU and the stand-in of this name in place, and return the stand-in."""
-    from edgefas.files import cache_folder
+    from edgefas._helpers.files import cache_folder
     from edgefas.gpu import runtime
 
     trt = Library(name, extension, cache_folder() / "emulated")

@@ -6,30 +6,30 @@ from scipy.stats import mannwhitneyu, norm
 
 from edgefas.data.samples import Sample
 from edgefas.evaluation.confidence import Confidence
+from edgefas.evaluation.judging import JudgedSample
 from edgefas.evaluation.metrics import Scores, evaluate, rates
-from edgefas.evaluation.trials import Trial
-from edgefas.evidence import Evidence
-from edgefas.policy import Gates, GaussianName, Policy, Thresholds
-from edgefas.views import Quality
+from edgefas.pipeline.policy import Gates, GaussianName, Policy, Thresholds
+from edgefas.pipeline.scores import FaceScores
+from edgefas.pipeline.views import Quality
 
 LIMITS = Thresholds(live_logit=1.5, spoof_logit=-1.5, min_face_logit=-9, max_distance=7.5)
 POLICY = Policy(Gates(), [LIMITS], [GaussianName(name="live", live=True)])
 
 
-def trial(label, logit, distance, subject="one"):
+def judged(label, logit, distance, subject="one"):
     sample = Sample("", label, subject)
     if logit is None:
-        return Trial(sample, None, None)
-    evidence = Evidence(
+        return JudgedSample(sample, None, None)
+    scores = FaceScores(
         [0, 0, 99, 99] + [0] * 12, Quality(99, 0, 1, 1, 9, 1, 1), 1, logit, logit, 1, distance, 0
     )
-    return Trial(sample, evidence, POLICY.judge(evidence))
+    return JudgedSample(sample, scores, POLICY.judge(scores))
 
 
 TRIALS = [
-    *(trial("live", *pair) for pair in [(3, 1), (2, 2), (1, 3), (-1, 8), (None, None)]),
-    *(trial("print", *pair) for pair in [(-3, 4), (2.5, 9)]),
-    *(trial("replay", *pair) for pair in [(-2, 5), (-4, 6), (-0.5, 7)]),
+    *(judged("live", *pair) for pair in [(3, 1), (2, 2), (1, 3), (-1, 8), (None, None)]),
+    *(judged("print", *pair) for pair in [(-3, 4), (2.5, 9)]),
+    *(judged("replay", *pair) for pair in [(-2, 5), (-4, 6), (-0.5, 7)]),
 ]
 
 
@@ -73,7 +73,7 @@ def test_each_confidence_rejects_its_own_weakest():
 
 def rates_of(live, attacks):
     scores = Scores.of(
-        [trial("live", s, 1) for s in live] + [trial("print", s, 1) for s in attacks]
+        [judged("live", s, 1) for s in live] + [judged("print", s, 1) for s in attacks]
     )
     everyone = np.ones(len(scores.margin), bool)
     return rates(scores, everyone, scores.margin >= 0, everyone.astype(float))
@@ -92,8 +92,10 @@ def test_eer_of_two_normal_distributions():
 
 def test_near_duplicate_frames_do_not_narrow_the_interval():
     def interval(copies):
-        trials = [trial("live", 1 - 2 * (person < 3), 1, str(person)) for person in range(10)]
-        rate = evaluate(trials * copies)[0].rates["bpcer"]
+        judged_samples = [
+            judged("live", 1 - 2 * (person < 3), 1, str(person)) for person in range(10)
+        ]
+        rate = evaluate(judged_samples * copies)[0].rates["bpcer"]
         return rate.low, rate.value, rate.high
 
     assert interval(20) == pytest.approx(interval(1))

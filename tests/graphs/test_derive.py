@@ -5,8 +5,8 @@ import pytest
 
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle
-from edgefas.locator import Locator
-from edgefas.networks import BACKBONE_OUTPUTS, Network
+from edgefas.graphs.networks import BACKBONE_OUTPUTS, Network
+from edgefas.pipeline.locator import Locator
 
 
 @pytest.fixture(params=["backbone", "locator"])

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from timm.models.vision_transformer import VisionTransformer
 
 from edgefas.backends.session import Session
+from edgefas.exporting.linears import _round_weights
+from edgefas.exporting.quantise import quantise
 from edgefas.graphs.derive import derive
-from edgefas.graphs.linears import _round_weights
-from edgefas.graphs.quantise import quantise
+from edgefas.graphs.networks import BACKBONE_OUTPUTS, Network
 from edgefas.graphs.transformer import is_transformer
-from edgefas.networks import BACKBONE_OUTPUTS, Network
 from edgefas.training.export import trace
 
 SIZE = 32
@@ -83,10 +83,10 @@ def test_the_stored_graph_is_standard_onnx_with_float_heads(graph):
 
 
 @pytest.mark.parametrize(
-    ("form", "limit"), [("int8", 0.04), ("int8-arm", 0.04), ("fp16", 0.02), ("fp32", 0.02)]
+    ("variant", "limit"), [("int8", 0.04), ("int8-arm", 0.04), ("fp16", 0.02), ("fp32", 0.02)]
 )
-def test_every_form_follows_torch(network, graph, pictures, form, limit):
-    outputs = Session(Network(graph), form, 1)(pictures[:32])
+def test_every_form_follows_torch(network, graph, pictures, variant, limit):
+    outputs = Session(Network(graph), variant, 1)(pictures[:32])
     for ours, theirs in zip(outputs, network.on_pixels(pictures[:32]), strict=True):
         assert relative_error(ours, theirs) < limit
 
@@ -103,9 +103,9 @@ def test_a_result_does_not_depend_on_the_rest_of_the_batch(graph, pictures):
     np.testing.assert_allclose(session(batch)[0][:1], session(batch[:1])[0], atol=1e-6)
 
 
-@pytest.mark.parametrize("form", ["int8", "int8-arm", "fp32"])
-def test_mirroring_averages_the_head(graph, pictures, form):
-    plain, both = (Session(Network(graph, mirror=mirror), form, 1) for mirror in (False, True))
+@pytest.mark.parametrize("variant", ["int8", "int8-arm", "fp32"])
+def test_mirroring_averages_the_head(graph, pictures, variant):
+    plain, both = (Session(Network(graph, mirror=mirror), variant, 1) for mirror in (False, True))
     pixels = pictures[:3]
     (features, head), (_, mirrored) = plain(pixels), plain(pixels[:, :, ::-1].copy())
     np.testing.assert_allclose(both(pixels)[0], features, atol=1e-5)

@@ -12,9 +12,9 @@ import httpx
 import pytest
 
 import edgefas
-from edgefas import limits
+from edgefas._helpers import limits
 from edgefas.server.batcher import Batcher
-from edgefas.server.uploads import MOST_REQUESTS
+from edgefas.server.uploads import MAX_REQUESTS
 from tests.test_limits import png_that_claims
 from tests.video import rig
 
@@ -28,8 +28,8 @@ def photo(portrait):
 
 def test_an_upload_gets_the_python_apis_answer(plain, photo, portrait, detector):
     (expected,) = (json.loads(json.dumps(face.to_dict())) for face in detector.predict(portrait))
-    for form in ({"content": photo}, {"files": {"image": ("a.png", photo)}}):
-        assert plain.http.post("/v1/predict", **form).json() == {"faces": [expected]}
+    for variant in ({"content": photo}, {"files": {"image": ("a.png", photo)}}):
+        assert plain.http.post("/v1/predict", **variant).json() == {"faces": [expected]}
     described = plain.http.get("/openapi.json").json()["components"]["schemas"]["JudgedFace"]
     assert set(described["properties"]) == set(expected)
 
@@ -37,7 +37,7 @@ def test_an_upload_gets_the_python_apis_answer(plain, photo, portrait, detector)
 def test_concurrent_requests_each_get_their_own_answer(plain, portrait, detector):
     pictures = [cv2.imencode(".bmp", portrait[:300, shift:])[1].tobytes() for shift in range(60)]
     pictures[7] = b"not a picture"
-    with ThreadPoolExecutor(MOST_REQUESTS) as pool:
+    with ThreadPoolExecutor(MAX_REQUESTS) as pool:
         answers = list(pool.map(lambda p: plain.http.post("/v1/predict", content=p), pictures))
     assert answers.pop(7).status_code == 400 and pictures.pop(7)
     for answer, picture in zip(answers, pictures, strict=True):
@@ -58,7 +58,7 @@ def test_waiting_requests_share_a_batch_on_the_gpu(gpu, portrait, monkeypatch):
 
 def test_bad_uploads_are_refused_with_their_cause(plain, photo):
     too_long = bytes(limits.UPLOAD_BYTES + 1)
-    for form, status, cause in (
+    for variant, status, cause in (
         ({"content": b""}, 400, "not an image"),
         ({"content": photo[:9000]}, 400, "damaged"),
         ({"files": {"note": (None, "text")}}, 400, "no file"),
@@ -68,7 +68,7 @@ def test_bad_uploads_are_refused_with_their_cause(plain, photo):
         ({"content": too_long}, 413, "bytes"),
         ({"content": iter([too_long])}, 413, "bytes"),  # chunked, so with no stated length
     ):
-        answer = plain.http.post("/v1/predict", **form)
+        answer = plain.http.post("/v1/predict", **variant)
         assert (answer.status_code, cause in answer.json()["detail"]) == (status, True), answer.text
 
 
@@ -84,9 +84,9 @@ def test_overload_is_refused_and_passes(plain, photo):
                 b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n"
             )
             assert plain.http.get("/health").status_code == 200
-            if status() == 429 or opened > 2 * MOST_REQUESTS:
+            if status() == 429 or opened > 2 * MAX_REQUESTS:
                 break
-        assert MOST_REQUESTS <= opened <= 2 * MOST_REQUESTS
+        assert MAX_REQUESTS <= opened <= 2 * MAX_REQUESTS
     rig.wait_until(lambda: status() == 200)
 
 

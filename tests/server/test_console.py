@@ -9,8 +9,8 @@ import cv2
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from edgefas.data.reviews import ReviewStore
-from tests.server.test_reviews import add
+from edgefas.review.store import ReviewStore
+from tests.review.test_reviews import add
 from tests.video import rig
 
 NAMES = [

@@ -6,7 +6,7 @@ import sys
 import cv2
 import pytest
 
-from edgefas.bench.scenes import demo_portrait
+from edgefas.diagnostics.scenes import demo_portrait
 
 
 @pytest.fixture

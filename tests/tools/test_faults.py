@@ -15,9 +15,9 @@ import av
 import pytest
 
 import edgefas
-from edgefas.bench.scenes import demo_portrait
-from edgefas.files import atomic_write
-from edgefas.frames import as_frame
+from edgefas._helpers.files import atomic_write
+from edgefas.diagnostics.scenes import demo_portrait
+from edgefas.pipeline.frames import as_frame
 from edgefas.video.sinks import recorder
 from edgefas.video.sinks.lines import LineWriter
 from tests import sandbox
@@ -153,7 +153,7 @@ def test_only_the_owner_can_read_stored_faces(cli, tmp_path, site, snapshots):
 
 WRITER = """
 import sys
-from edgefas.files import atomic_write
+from edgefas._helpers.files import atomic_write
 with atomic_write(sys.argv[1]):
     print(flush=True)
     sys.stdin.read()

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from edgefas import InputError, ModelError
 from edgefas.backends.session import Session
-from edgefas.boxes import overlaps
-from edgefas.locator import BUILT_IN, Locator
+from edgefas.pipeline.boxes import overlaps
+from edgefas.pipeline.locator import BUILT_IN, Locator
 from edgefas.training.checkpoint import Checkpoint
 from edgefas.training.locator.distillation import TeacherFeatures
 from edgefas.training.locator.labels import Labeller

@@ -8,7 +8,7 @@ from scipy.spatial.distance import mahalanobis
 from edgefas import InputError
 from edgefas.training.classes import NEAREST_ATTACK, Classes
 from edgefas.training.model import (
-    Network,
+    SpoofNetwork,
     TrainableGaussians,
     dise_variance,
     kl_to_prior,
@@ -41,7 +41,7 @@ def test_the_kl_term_matches_torchs():
 
 
 def test_the_head_is_eq_2s_temperature_scaling():
-    network = Network(load_recipe("starter", ["backbone=test_resnet"]), False).eval()
+    network = SpoofNetwork(load_recipe("starter", ["backbone=test_resnet"]), False).eval()
     features = torch.randn(4, network.width, generator=torch.Generator().manual_seed(0))
     logit, variance = network.head(features).unbind(1)
     both = torch.cat([network.classifier(features), torch.zeros(4, 1)], 1)

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgefas import _cpu
-from edgefas.bench.scenes import demo_portrait
-from edgefas.boxes import LANDMARKS, faces_from_boxes
-from edgefas.data.faces import Located
+from edgefas.data.faces import LocatedFace
 from edgefas.data.samples import Sample
+from edgefas.diagnostics.scenes import demo_portrait
+from edgefas.pipeline.boxes import LANDMARKS, faces_from_boxes
 from edgefas.training.locator.scene import Scene
 from edgefas.training.locator.targets import cell_targets
 from edgefas.training.patches import Patch
@@ -19,7 +19,7 @@ from edgefas.training.sampler import Sampler
 
 def sampler_of(*boxes):
     faces = [
-        Located(Sample(demo_portrait(), label, "a"), faces_from_boxes([box])[0], 2)
+        LocatedFace(Sample(demo_portrait(), label, "a"), faces_from_boxes([box])[0], 2)
         for box in boxes
         for label in ("live", "mask")
     ]

@@ -14,9 +14,9 @@ import torch
 import edgefas
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle
-from edgefas.calibration.lineage import with_account
-from edgefas.data.reviews import ReviewStore
-from edgefas.networks import BACKBONE_OUTPUTS, Network
+from edgefas.fitting.lineage import with_account
+from edgefas.graphs.networks import BACKBONE_OUTPUTS, Network
+from edgefas.review.store import ReviewStore
 from edgefas.training import loop
 from edgefas.training.checkpoint import Checkpoint, checkpoint_of
 from edgefas.training.pixels import normalise
@@ -24,7 +24,7 @@ from edgefas.training.recipe import load_recipe
 from edgefas.training.schedule import Schedule
 from edgefas.training.trainer import load_network
 from edgefas.training.transformer import TransformerNetwork
-from tests.server.test_reviews import add
+from tests.review.test_reviews import add
 from tests.toy_stages import TOY as TOY_BUNDLE
 
 TOY = {
@@ -133,8 +133,8 @@ def test_two_stages(cli, data, tmp_path):
     detector = edgefas.Detector(model, "cpu")
     for label in ("live", "replay"):
         picture = data / "b" / label / "0.png"
-        (evidence,) = detector.confirm(picture, detector.evidence(picture))
-        assert (evidence.second.logit > 0) == (label == "live")
+        (scores,) = detector.confirm(picture, detector.scores(picture))
+        assert (scores.second.logit > 0) == (label == "live")
 
     # Only the last blocks were tuned, and what they are held near did not move.
     saved = Checkpoint.load(checkpoint_of(model, 1)).model

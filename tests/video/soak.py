@@ -21,7 +21,7 @@ import cv2
 import numpy as np
 import psutil
 
-from edgefas.bench.scenes import demo_portrait
+from edgefas.diagnostics.scenes import demo_portrait
 from tests.video import rig
 from tests.video.web_camera import MotionJpeg
 

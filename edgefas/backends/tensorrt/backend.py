@@ -11,21 +11,21 @@ from numpy.typing import NDArray
 
 from edgefas.backends.base import Backend, Setup
 from edgefas.backends.tensorrt.library import library
-from edgefas.backends.tensorrt.loading import Loaded, Loader
+from edgefas.backends.tensorrt.loading import EngineLoader, Loaded
 from edgefas.backends.tensorrt.locators import Locators
 from edgefas.backends.tensorrt.runners import LocateRunner, ScoreRunner
 from edgefas.backends.tensorrt.shapes import BATCHES, Size, engine_size, profile_for
 from edgefas.backends.tensorrt.workspace import Workspace
-from edgefas.evidence import Readings
-from edgefas.frames import Frame
 from edgefas.gpu.runtime import cuda
-from edgefas.locator import Canvas, plan_canvas
-from edgefas.networks import Form, Precision
+from edgefas.graphs.networks import Precision, Variant
+from edgefas.pipeline.frames import Frame
+from edgefas.pipeline.locator import Canvas, plan_canvas
+from edgefas.pipeline.scores import ViewScores
 
 if TYPE_CHECKING:
     from edgefas.backends.cpu import CpuLocator
 
-FORMS: dict[Precision, Form] = {"int8": "int8-tensorrt", "fp16": "fp16", "fp32": "fp32"}
+VARIANTS: dict[Precision, Variant] = {"int8": "int8-tensorrt", "fp16": "fp16", "fp32": "fp32"}
 _USUAL_SIZE = 640, 384
 """By default, this locator engine serves landscape frames up to 1080p."""
 
@@ -49,18 +49,18 @@ class TensorRtBackend(Backend):
         self.stream = self.workspace.uploads.stream
         self._faces_per_frame = 1.0
         stages = [self._stage(index) for index in range(len(setup.bundle.stages))]
-        loader = Loader(self.workspace)
+        loader = EngineLoader(self.workspace)
         self._locators = Locators(loader, setup)
         self.locator = self._locators.wait(_USUAL_SIZE)
         self.backbones = [loader.backbone(*stage) for stage in stages]
-        self.forms = tuple(loaded.engine.form for loaded in self.backbones)
+        self.variants = tuple(loaded.engine.variant for loaded in self.backbones)
 
-    def _stage(self, index: int) -> tuple[str, Setup, list[Form]]:
+    def _stage(self, index: int) -> tuple[str, Setup, list[Variant]]:
         setup = self._setup.of_stage(index)
-        has_int8 = FORMS["int8"] in setup.bundle.description.corrections
+        has_int8 = VARIANTS["int8"] in setup.bundle.description.corrections
         if index and setup.precision == "int8" and not has_int8:
             setup = replace(setup, precision="fp16")
-        return "second stage" if index else "first stage", setup, self.candidates(setup, FORMS)
+        return "second stage" if index else "first stage", setup, self.candidates(setup, VARIANTS)
 
     def prepare(self, width: int, height: int) -> Loaded[LocateRunner]:
         """Wait until frames of this size are located on the GPU, and return their engine.
@@ -92,31 +92,31 @@ class TensorRtBackend(Backend):
         self.lap("second stage" if stage else "score")
         return runner
 
-    def _finish(self, runner: ScoreRunner, frames: int, stage: int = 0) -> list[Readings]:
+    def _finish(self, runner: ScoreRunner, frames: int, stage: int = 0) -> list[ViewScores]:
         """Collect, and score whatever faces the first launch had no room for."""
-        counts, readings = runner.collect(0)
-        parts, done, total = [readings], len(readings.faces), sum(counts)
+        counts, view_scores = runner.collect(0)
+        parts, done, total = [view_scores], len(view_scores.faces), sum(counts)
         while done < total:
             self.workspace.skip_faces(done, counts)
             parts.append(self._start_scoring(total - done, stage).collect(done)[1])
             done += len(parts[-1].faces)
         if len(parts) > 1:
-            readings = Readings(*map(np.concatenate, zip(*parts, strict=True)))
+            view_scores = ViewScores(*map(np.concatenate, zip(*parts, strict=True)))
         edges = itertools.pairwise(itertools.accumulate(counts[:frames], initial=0))
-        return [Readings(*(part[start:end] for part in readings)) for start, end in edges]
+        return [ViewScores(*(part[start:end] for part in view_scores)) for start, end in edges]
 
     def _read_alike(
         self, frames: Iterator[Frame], runners: Sequence[LocateRunner]
-    ) -> list[Readings]:
+    ) -> list[ViewScores]:
         """For frames that one locator engine takes."""
-        readings: list[Readings] = []
+        view_scores: list[ViewScores] = []
         in_flight: tuple[ScoreRunner, int] | None = None
         with self.workspace.exclusive():
             while batch := list(itertools.islice(frames, runners[-1].pixels.shape[0])):
                 sent = self.workspace.uploads.send(batch)  # while the batch before is at work
                 self.lap("upload")
                 if in_flight:
-                    readings += self._finish(*in_flight)
+                    view_scores += self._finish(*in_flight)
                 jobs = ((frame, self._canvas(frame.size).levels) for frame in sent)
                 self.workspace.set_frames(dict(enumerate(jobs)))
                 runners[profile_for(len(batch))].launch()
@@ -125,21 +125,21 @@ class TensorRtBackend(Backend):
                 faces = round(self._faces_per_frame * len(batch))
                 in_flight = self._start_scoring(faces), len(batch)
             if in_flight:
-                readings += self._finish(*in_flight)
-                self._faces_per_frame = sum(len(r.faces) for r in readings) / len(readings)
-        return readings
+                view_scores += self._finish(*in_flight)
+                self._faces_per_frame = sum(len(r.faces) for r in view_scores) / len(view_scores)
+        return view_scores
 
-    def read(self, frames: Sequence[Frame]) -> list[Readings]:
+    def read(self, frames: Sequence[Frame]) -> list[ViewScores]:
         cuda()  # after a fork this raises, where a lock might hang
-        readings: list[Readings] = []
+        view_scores: list[ViewScores] = []
         for size, run in itertools.groupby(frames, lambda f: engine_size(self._canvas(f.size))):
             if locator := self._locators.get(size):
-                readings += self._read_alike(run, locator.runners)
+                view_scores += self._read_alike(run, locator.runners)
             else:  # A build can take minutes, and no camera may wait for it.
-                readings += (self.read_faces(f, self._locate_on_cpu(f, self.lap)) for f in run)
-        return readings
+                view_scores += (self.read_faces(f, self._locate_on_cpu(f, self.lap)) for f in run)
+        return view_scores
 
-    def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> Readings:
+    def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> ViewScores:
         uploads = self.workspace.uploads
         with self.workspace.exclusive():
             # The second stage judges the pixels that the first saw, so their upload serves again.

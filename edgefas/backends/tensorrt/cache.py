@@ -7,16 +7,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from edgefas._helpers.files import atomic_write, cache_folder
 from edgefas.backends.tensorrt.library import library
 from edgefas.errors import Error
-from edgefas.files import atomic_write, cache_folder
 from edgefas.gpu.runtime import cuda
 
 log = logging.getLogger(__name__)
 _REVISION = 2  # Raise it when the same key would now give other contents.
 
 
-class Entry:
+class CacheEntry:
     """One cached file, which is valid only for this library, driver and GPU.
 
     Args:

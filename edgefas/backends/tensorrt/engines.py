@@ -6,11 +6,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from edgefas.backends.tensorrt.cache import Entry
+from edgefas.backends.tensorrt.cache import CacheEntry
 from edgefas.backends.tensorrt.library import is_rtx, library, logger, require, runtime, start
 from edgefas.errors import BackendError
 from edgefas.gpu.runtime import cuda
-from edgefas.networks import Form, Network
+from edgefas.graphs.networks import Network, Variant
 
 log = logging.getLogger(__name__)
 Shapes = Sequence[tuple[int, int, int, int]]
@@ -36,7 +36,7 @@ def _prepared(graph: bytes, shapes: Shapes, sm: int) -> bytes:
 
 def _build_with_timings(builder: Any, network: Any, config: Any) -> Any:
     """TensorRT times each layer's kernels, so engines with the same layers share the results."""
-    stored = Entry("timings")
+    stored = CacheEntry("timings")
     timings = config.create_timing_cache(stored.read() or b"")
     if not (timings and config.set_timing_cache(timings, False)):
         timings = config.create_timing_cache(b"")
@@ -103,17 +103,17 @@ class Engine:
         BackendError: It cannot be built or loaded, or its build failed within the last day.
     """
 
-    def __init__(self, network: Network, form: Form, shapes: Shapes) -> None:
+    def __init__(self, network: Network, variant: Variant, shapes: Shapes) -> None:
         # Python frees attributes in this order, and each of these uses the next.
         self._config: Any = None
         self._kernels: Any = None
         self.native: Any = None
-        self.form, self.shapes = form, shapes
-        key = network.stored, network.mirror, form, tuple(shapes)
-        cached = Entry("plan", *key)
+        self.variant, self.shapes = variant, shapes
+        key = network.stored, network.mirror, variant, tuple(shapes)
+        cached = CacheEntry("plan", *key)
         if not self._load(cached.read()):
-            cached.write(self._build(network, Entry("failure", *key)))
-        self._stored_kernels, self._kernel_bytes = Entry("kernels", *key), b""
+            cached.write(self._build(network, CacheEntry("failure", *key)))
+        self._stored_kernels, self._kernel_bytes = CacheEntry("kernels", *key), b""
         if is_rtx():
             self._configure_rtx()
 
@@ -130,10 +130,10 @@ class Engine:
             self.plan_bytes = len(plan)
         return self.native is not None
 
-    def _build(self, network: Network, failure: Entry) -> bytes:
+    def _build(self, network: Network, failure: CacheEntry) -> bytes:
         if reason := failure.read(FAILURE_SECONDS):
             raise BackendError(
-                f"The {self.form} engine failed at an earlier start: {reason.decode()} "
+                f"The {self.variant} engine failed at an earlier start: {reason.decode()} "
                 "`edgefas doctor --gpu` tries again."
             )
         _, height, width, _ = self.shapes[0]
@@ -142,11 +142,11 @@ class Engine:
             "Building a TensorRT engine for %d x %d (%s). This happens once, and can take minutes.",
             width,
             height,
-            self.form,
+            self.variant,
         )
         started, trt = time.monotonic(), library()
         try:
-            plan = build_plan(network.graph(self.form), self.shapes)
+            plan = build_plan(network.graph(self.variant), self.shapes)
             built = _SECONDS.pack(time.monotonic() - started) + plan
             if not self._load(built):
                 raise BackendError(

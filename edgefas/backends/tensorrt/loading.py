@@ -11,7 +11,7 @@ from time import perf_counter
 from typing import Any, Generic
 
 from edgefas.backends.base import Setup
-from edgefas.backends.tensorrt.cache import Entry
+from edgefas.backends.tensorrt.cache import CacheEntry
 from edgefas.backends.tensorrt.engines import Engine
 from edgefas.backends.tensorrt.library import is_rtx
 from edgefas.backends.tensorrt.runners import LocateRunner, Runner, ScoreRunner
@@ -26,7 +26,7 @@ from edgefas.backends.tensorrt.shapes import Size, backbone_shapes, locator_shap
 from edgefas.backends.tensorrt.workspace import Workspace
 from edgefas.errors import BackendError
 from edgefas.gpu.runtime import cuda
-from edgefas.networks import Form
+from edgefas.graphs.networks import Variant
 
 log = logging.getLogger(__name__)
 TIMING_ROUNDS = 15
@@ -45,17 +45,17 @@ class Loaded(Generic[AnyRunner]):
 
 
 def _first_working(
-    load: Callable[[Form], Loaded[AnyRunner]], forms: Sequence[Form]
+    load: Callable[[Variant], Loaded[AnyRunner]], variants: Sequence[Variant]
 ) -> Loaded[AnyRunner]:
-    for form, fallback in itertools.pairwise(forms):
+    for variant, fallback in itertools.pairwise(variants):
         try:
-            return load(form)
+            return load(variant)
         except BackendError as error:
-            log.warning("Trying %s in place of %s. %s", fallback, form, error)
-    return load(forms[-1])
+            log.warning("Trying %s in place of %s. %s", fallback, variant, error)
+    return load(variants[-1])
 
 
-class Loader:
+class EngineLoader:
     """Loads engines into a workspace, which it holds only to capture and check them."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -87,7 +87,7 @@ class Loader:
                     if not found.passed:
                         raise BackendError(
                             f"The GPU failed its self-check at the {found.step} step ({name}, "
-                            f"{engine.form}): {found}. Use another precision or backend='cpu', and "
+                            f"{engine.variant}): {found}. Use another precision or backend='cpu', and "
                             "report the output of `edgefas doctor --gpu`."
                         )
                     known = worst.get(found[:2], found)
@@ -113,17 +113,17 @@ class Loader:
             BackendError: No form builds and passes the self-check.
         """
 
-        def load(form: Form) -> Loaded[LocateRunner]:
+        def load(variant: Variant) -> Loaded[LocateRunner]:
             return self._load(
                 f"locator for {size[0]} x {size[1]}",
-                partial(Engine, setup.locator.network, form, locator_shapes(*size)),
+                partial(Engine, setup.locator.network, variant, locator_shapes(*size)),
                 partial(LocateRunner, self._workspace, setup=setup),
-                LocatorCheck(setup, form, size),
+                LocatorCheck(setup, variant, size),
             )
 
         return _first_working(load, ["fp32"] if setup.precision == "fp32" else ["fp16", "fp32"])
 
-    def backbone(self, name: str, setup: Setup, forms: Sequence[Form]) -> Loaded[ScoreRunner]:
+    def backbone(self, name: str, setup: Setup, variants: Sequence[Variant]) -> Loaded[ScoreRunner]:
         """Load one stage's network, in the faster of INT8 and FP16 that passes, or else FP32.
 
         Args:
@@ -136,36 +136,36 @@ class Loader:
         """
         network, shapes = setup.backbone, backbone_shapes(setup.bundle.description.views)
 
-        def load(form: Form) -> Loaded[ScoreRunner]:
+        def load(variant: Variant) -> Loaded[ScoreRunner]:
             return self._load(
                 name,
-                partial(Engine, network, form, shapes),
+                partial(Engine, network, variant, shapes),
                 partial(ScoreRunner, self._workspace, setup=setup),
-                BackboneCheck(setup, form),
+                BackboneCheck(setup, variant),
             )
 
-        if not {"int8-tensorrt", "fp16"}.issubset(forms):
-            return _first_working(load, forms)
-        floats = [form for form in forms if form != "int8-tensorrt"]
+        if not {"int8-tensorrt", "fp16"}.issubset(variants):
+            return _first_working(load, variants)
+        floats = [variant for variant in variants if variant != "int8-tensorrt"]
         if is_rtx():  # It does not fuse INT8 convolutions, and before 1.7 it cannot build them.
             return _first_working(load, floats)
-        choice = Entry("choice", network.stored, network.mirror)
+        choice = CacheEntry("choice", network.stored, network.mirror)
         if remembered := choice.read():
-            return _first_working(load, forms if remembered == b"int8-tensorrt" else floats)
+            return _first_working(load, variants if remembered == b"int8-tensorrt" else floats)
         best = self._fastest(load, floats)
-        choice.write(best.engine.form.encode())
+        choice.write(best.engine.variant.encode())
         return best
 
     def _fastest(
-        self, load: Callable[[Form], Loaded[ScoreRunner]], floats: Sequence[Form]
+        self, load: Callable[[Variant], Loaded[ScoreRunner]], floats: Sequence[Variant]
     ) -> Loaded[ScoreRunner]:
         passed, faults = [], []
-        groups: list[Sequence[Form]] = [floats, ["int8-tensorrt"]]
-        for forms in groups:
+        groups: list[Sequence[Variant]] = [floats, ["int8-tensorrt"]]
+        for variants in groups:
             try:
-                passed.append(_first_working(load, forms))
+                passed.append(_first_working(load, variants))
             except BackendError as error:
-                log.warning("Not using %s. %s", forms[-1], error)
+                log.warning("Not using %s. %s", variants[-1], error)
                 faults.append(str(error))
         if not passed:
             raise BackendError(faults[0])

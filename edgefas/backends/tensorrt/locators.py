@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from edgefas.backends.base import Setup
-from edgefas.backends.tensorrt.loading import Loaded, Loader
+from edgefas.backends.tensorrt.loading import EngineLoader, Loaded
 from edgefas.backends.tensorrt.runners import LocateRunner
 from edgefas.backends.tensorrt.shapes import Size
 from edgefas.errors import safe_cause
@@ -23,7 +23,7 @@ def _report(load: "Future[Loaded[LocateRunner]]") -> None:
 class Locators:
     """Loads engines on a thread of its own, one at a time. Threads may share it."""
 
-    def __init__(self, loader: Loader, setup: Setup) -> None:
+    def __init__(self, loader: EngineLoader, setup: Setup) -> None:
         self._loader, self._setup = loader, setup
         self._lock = threading.Lock()
         self._loads: dict[Size, Future[Loaded[LocateRunner]]] = {}

@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.backends.tensorrt.cache import Entry
-from edgefas.boxes import BOX, LANDMARKS, faces_from_boxes
-from edgefas.frames import Format, Frame
-from edgefas.networks import Form, Network
-from edgefas.probes import probe_views
+from edgefas.backends.tensorrt.cache import CacheEntry
+from edgefas.graphs.golden_inputs import golden_inputs
+from edgefas.graphs.networks import Network, Variant
+from edgefas.pipeline.boxes import BOX, LANDMARKS, faces_from_boxes
+from edgefas.pipeline.frames import Format, Frame
 
 # A drawn face: each ellipse's centre, radii and BGR colour.
 _ELLIPSES = (
@@ -28,7 +28,7 @@ _LANDMARKS = np.array([(0.28, 0.33), (0.72, 0.35), (0.5, 0.57), (0.32, 0.74), (0
 @cache
 def made_up_frame() -> Frame:
     """A 768 x 512 BGR frame with a drawn face, and some texture everywhere."""
-    texture = np.tile(np.hstack(list(probe_views(256)[:3])), (2, 1, 1))
+    texture = np.tile(np.hstack(list(golden_inputs(256)[:3])), (2, 1, 1))
     pixels, (ys, xs) = texture.copy(), np.ogrid[:512, :768]
     for x, y, across, down, colour in _ELLIPSES:
         inside = ((xs - x) * down) ** 2 + ((ys - y) * across) ** 2 < (across * down) ** 2
@@ -48,15 +48,15 @@ def made_up_faces() -> NDArray[np.float32]:
 
 
 def reference_outputs(
-    network: Network, form: Form, pixels: NDArray[np.uint8]
+    network: Network, variant: Variant, pixels: NDArray[np.uint8]
 ) -> list[NDArray[np.float32]]:
     """Return what an engine should give for these pixels.
 
     ONNX Runtime computes that once, and it is then stored beside the engines. So every bundle
     and every locator has reference values, and a later start does not load the network twice.
     """
-    exact: Form = "fp32" if form == "fp16" else form
-    entry = Entry("reference", network.stored, network.mirror, exact, pixels.tobytes())
+    exact: Variant = "fp32" if variant == "fp16" else variant
+    entry = CacheEntry("reference", network.stored, network.mirror, exact, pixels.tobytes())
     if stored := entry.read():
         return list(np.load(io.BytesIO(stored), allow_pickle=False).values())
     from edgefas.backends.session import Session  # ONNX Runtime is slow to import

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas import limits
+from edgefas._helpers import limits
 from edgefas.backends.base import Setup
 from edgefas.backends.tensorrt.engines import Engine
 from edgefas.backends.tensorrt.library import library, require
 from edgefas.backends.tensorrt.workspace import Workspace
-from edgefas.boxes import FACE_FLOATS
 from edgefas.errors import BackendError, ModelError
-from edgefas.evidence import Readings
 from edgefas.gpu.arrays import DeviceView, pinned_empty
 from edgefas.gpu.runtime import capturing, cuda
-from edgefas.networks import BACKBONE_OUTPUTS, LOCATOR_OUTPUTS
-from edgefas.views import Quality
+from edgefas.graphs.networks import BACKBONE_OUTPUTS, LOCATOR_OUTPUTS
+from edgefas.pipeline.boxes import FACE_FLOATS
+from edgefas.pipeline.scores import ViewScores
+from edgefas.pipeline.views import Quality
 
 log = logging.getLogger(__name__)
 CAPTURE_RETRY_SECONDS = 1.0
@@ -219,7 +219,7 @@ class ScoreRunner(Runner):
             shared.read(self._at["heads"], self.shapes[1], np.float32),
         )
 
-    def collect(self, first: int) -> tuple[list[int], Readings]:
+    def collect(self, first: int) -> tuple[list[int], ViewScores]:
         """Wait, and return each frame's face count and the readings from face `first` on."""
         cuda().synchronize(self.workspace.stream)
         host = self._host
@@ -230,4 +230,4 @@ class ScoreRunner(Runner):
             host["heads"].swapaxes(0, 1),
             host["distances"].swapaxes(0, 1),
         )
-        return counts, Readings(*(part[: sum(counts) - first].copy() for part in parts))
+        return counts, ViewScores(*(part[: sum(counts) - first].copy() for part in parts))

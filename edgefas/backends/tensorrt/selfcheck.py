@@ -10,16 +10,16 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from edgefas import _cpu, limits
+from edgefas import _cpu
+from edgefas._helpers import limits
 from edgefas.backends.base import Setup
 from edgefas.backends.tensorrt.references import made_up_faces, made_up_frame, reference_outputs
 from edgefas.backends.tensorrt.runners import LocateRunner, Runner, ScoreRunner
 from edgefas.backends.tensorrt.shapes import Size
-from edgefas.boxes import FACE_FLOATS, SCORE
-from edgefas.evidence import VARIANCE, logit_columns
 from edgefas.gpu.runtime import cuda
-from edgefas.networks import Form
-from edgefas.probes import PROBES, probe_error, probe_outputs, probe_views
+from edgefas.graphs.golden_inputs import GOLDEN_COUNT, golden_error, golden_inputs, golden_outputs
+from edgefas.graphs.networks import VARIANCE, Variant, logit_columns
+from edgefas.pipeline.boxes import FACE_FLOATS, SCORE
 
 MAX_PIXEL_ERROR = 2
 """In levels of 255. A fused multiply and add can move a filter's weight by one part in 256."""
@@ -68,13 +68,13 @@ class Check(ABC, Generic[AnyRunner]):
 class LocatorCheck(Check[LocateRunner]):
     """Checks the resize, the locator's engine and the decoding."""
 
-    def __init__(self, setup: Setup, form: Form, size: Size) -> None:
+    def __init__(self, setup: Setup, variant: Variant, size: Size) -> None:
         width, height = size
         frame, self._threshold = made_up_frame(), setup.locator.threshold
         self._levels = [(0, width - 6, height - 131), (height - 128, 192, 128)]
         self._job = frame.on_host(), frame.format, self._levels, width, height
         self._canvas = _cpu.draw_levels(*self._job)
-        self._outputs = reference_outputs(setup.locator.network, form, self._canvas)
+        self._outputs = reference_outputs(setup.locator.network, variant, self._canvas)
 
     def __call__(self, runner: LocateRunner) -> Iterator[Deviation]:
         shared = runner.workspace
@@ -127,13 +127,13 @@ class LocatorCheck(Check[LocateRunner]):
 class BackboneCheck(Check[ScoreRunner]):
     """Checks one stage's views, quality, engine and distances."""
 
-    def __init__(self, setup: Setup, form: Form) -> None:
-        self._setup, self._form, self._faces = setup, form, made_up_faces()
+    def __init__(self, setup: Setup, variant: Variant) -> None:
+        self._setup, self._variant, self._faces = setup, variant, made_up_faces()
         self._views, self._quality = setup.bundle.description.views.cut(
             made_up_frame(), self._faces
         )
         rows = self._views.reshape(-1, *self._views.shape[2:])
-        outputs = reference_outputs(setup.backbone, form, rows)
+        outputs = reference_outputs(setup.backbone, variant, rows)
         setup.check_outputs(len(rows), (output.shape for output in outputs))
         self._features, self._heads = (part.reshape(*self._views.shape[:2], -1) for part in outputs)
 
@@ -142,37 +142,37 @@ class BackboneCheck(Check[ScoreRunner]):
         return np.array([g.distances(rows) for g, rows in zip(gaussians, features, strict=True)])
 
     def __call__(self, runner: ScoreRunner) -> Iterator[Deviation]:
-        shared, form = runner.workspace, self._form
+        shared, variant = runner.workspace, self._variant
         which = np.arange(runner.capacity) % len(self._faces)
         shared.set_faces(shared.uploads.send([made_up_frame()])[0], self._faces[which])
         runner.launch()
-        readings = runner.collect(0)[1]
+        view_scores = runner.collect(0)[1]
 
         expected: NDArray[Any] = self._views[:, which]
         views = shared.read(runner.pixels.address, expected.shape, np.uint8)
         yield Deviation("views", "pixels", _worst(views, expected), MAX_PIXEL_ERROR)
-        error = _worst(readings.faces[:, :SCORE], self._faces[which, :SCORE])
+        error = _worst(view_scores.faces[:, :SCORE], self._faces[which, :SCORE])
         yield Deviation("views", "boxes", error, 0)
-        error = _worst(readings.quality, self._quality[which], 0.2)
+        error = _worst(view_scores.quality, self._quality[which], 0.2)
         yield Deviation("quality", "measures", error, 0.02)
 
-        heads, expected = readings.heads.swapaxes(0, 1), self._heads[:, which]
+        heads, expected = view_scores.heads.swapaxes(0, 1), self._heads[:, which]
         logits = logit_columns(heads.shape[2])
         error = _worst(heads[..., logits], expected[..., logits])
-        yield Deviation("backbone", "logits", error, MAX_LOGIT_ERROR[form])
+        yield Deviation("backbone", "logits", error, MAX_LOGIT_ERROR[variant])
         error = _worst(heads[..., VARIANCE], expected[..., VARIANCE], 1)
-        yield Deviation("backbone", "variance", error, MAX_LOGIT_ERROR[form])
+        yield Deviation("backbone", "variance", error, MAX_LOGIT_ERROR[variant])
         expected = self._features[:, which]
         features = shared.read(runner.features.address, expected.shape, np.float32)
         with np.errstate(all="ignore"):
             lengths = [np.linalg.norm(rows, axis=2) for rows in (features - expected, expected)]
         error = float(np.max(lengths[0] / lengths[1].clip(1e-6)))
-        yield Deviation("backbone", "features", error, MAX_FEATURE_ERROR[form])
+        yield Deviation("backbone", "features", error, MAX_FEATURE_ERROR[variant])
         distances = self._distances(features)
         error = _worst(distances, self._distances(expected), 1)
-        yield Deviation("backbone", "distances", error, MAX_DISTANCE_ERROR[form])
+        yield Deviation("backbone", "distances", error, MAX_DISTANCE_ERROR[variant])
 
-        error = _worst(readings.distances.swapaxes(0, 1), distances, 1)
+        error = _worst(view_scores.distances.swapaxes(0, 1), distances, 1)
         yield Deviation("distances", "values", error, 0.001)
         if runner.capacity == 1 and not self._setup.tta:  # The stored logits are not averaged.
             yield self._against_export(runner)
@@ -180,8 +180,8 @@ class BackboneCheck(Check[ScoreRunner]):
     def _against_export(self, runner: ScoreRunner) -> Deviation:
         """The CPU's values come from the same derived graph. These come from before it was made."""
         bundle, (rows, size, *_) = self._setup.bundle, runner.pixels.shape
-        batches = np.split(probe_views(size), PROBES // rows)
-        outputs = np.concatenate([probe_outputs(*runner.infer(batch)) for batch in batches])
-        error = probe_error(outputs, bundle.probe_outputs)
-        limit = bundle.description.corrections[self._form].probe_tolerance
+        batches = np.split(golden_inputs(size), GOLDEN_COUNT // rows)
+        outputs = np.concatenate([golden_outputs(*runner.infer(batch)) for batch in batches])
+        error = golden_error(outputs, bundle.golden_outputs)
+        limit = bundle.description.corrections[self._variant].golden_tolerance
         return Deviation("backbone", "the bundle's reference outputs", error, limit)

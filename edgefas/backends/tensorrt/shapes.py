@@ -1,8 +1,8 @@
 """The few fixed shapes that engines are built for."""
 
 from edgefas.backends.tensorrt.engines import Shapes
-from edgefas.locator import Canvas, plan_canvas
-from edgefas.views import Views
+from edgefas.pipeline.locator import Canvas, plan_canvas
+from edgefas.pipeline.views import Views
 
 BATCHES = (1, 4, 16)
 """Of frames, and of faces. Other counts are padded to one of these."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgefas.frames import Frame
 from edgefas.gpu.arrays import DeviceView, span
 from edgefas.gpu.runtime import cuda
+from edgefas.pipeline.frames import Frame
 
 
-class Uploads:
+class FrameUploader:
     """Two buffers take turns, on a stream of their own: one fills while the other is read."""
 
     def __init__(self) -> None:

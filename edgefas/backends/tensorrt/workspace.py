@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas import limits
-from edgefas.backends.tensorrt.uploads import Uploads
-from edgefas.boxes import FACE_FLOATS
-from edgefas.frames import Frame
+from edgefas._helpers import limits
+from edgefas.backends.tensorrt.uploads import FrameUploader
 from edgefas.gpu.arrays import DeviceView
 from edgefas.gpu.runtime import cuda
+from edgefas.pipeline.boxes import FACE_FLOATS
+from edgefas.pipeline.frames import Frame
 
 Levels = Sequence[tuple[int, int, int]]
 
@@ -28,7 +28,7 @@ class Workspace:
         self._lock = threading.Lock()
         self._stream = cuda().Stream()
         self.stream: int = self._stream.address
-        self.uploads = Uploads()
+        self.uploads = FrameUploader()
         self.host_batch = cuda().Batch()
         self.batch = cuda().DeviceMemory(self.host_batch.size)
         self.counts = self.batch.address + cuda().COUNTS_OFFSET

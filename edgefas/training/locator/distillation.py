@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from edgefas.backends.session import Session
 from edgefas.errors import ModelError
 from edgefas.graphs.editing import replace_all, tidy
-from edgefas.locator import Locator
-from edgefas.networks import Network
+from edgefas.graphs.networks import Network
+from edgefas.pipeline.locator import Locator
 from edgefas.training.camera import Image
 from edgefas.training.locator.network import HEAD_WIDTHS, STRIDES
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefas.backends.cpu import CpuLocator
-from edgefas.boxes import BOX, LANDMARKS, MIRRORED_LANDMARKS, SCORE, overlaps
-from edgefas.frames import as_frame
-from edgefas.locator import SMALLEST_FACE, Locator
+from edgefas.pipeline.boxes import BOX, LANDMARKS, MIRRORED_LANDMARKS, SCORE, overlaps
+from edgefas.pipeline.frames import as_frame
+from edgefas.pipeline.locator import MIN_LOCATOR_FACE, Locator
 from edgefas.training.camera import Image
 from edgefas.training.locator.scene import Scene
 
@@ -33,7 +33,7 @@ class Labeller:
     """
 
     def __init__(self, teacher: Locator) -> None:
-        self._locate = CpuLocator(replace(teacher, threshold=_DOUBTFUL_SCORE), SMALLEST_FACE)
+        self._locate = CpuLocator(replace(teacher, threshold=_DOUBTFUL_SCORE), MIN_LOCATOR_FACE)
 
     def _locate_mirrored(self, image: Image) -> NDArray[np.float32]:
         """Faces of a mirrored and enlarged copy, in the picture's own coordinates."""

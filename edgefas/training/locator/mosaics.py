@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.boxes import MIRRORED_LANDMARKS
-from edgefas.locator import Locator
+from edgefas.pipeline.boxes import MIRRORED_LANDMARKS
+from edgefas.pipeline.locator import Locator
 from edgefas.training.camera import Image, log_uniform
 from edgefas.training.locator import effects
 from edgefas.training.locator.sampling import mine_regions

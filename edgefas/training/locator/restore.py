@@ -6,7 +6,7 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from edgefas.errors import InputError
-from edgefas.locator import Locator
+from edgefas.pipeline.locator import Locator
 from edgefas.training.locator.network import OPTIONAL_BLOCK, LocatorNetwork
 from edgefas.training.pixels import normalise
 

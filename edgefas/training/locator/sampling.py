@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas._helpers.progress import track
 from edgefas.backends.cpu import CpuLocator
-from edgefas.boxes import BOX, SCORE, overlaps
-from edgefas.frames import as_frame
-from edgefas.locator import SMALLEST_FACE, Locator
-from edgefas.progress import track
+from edgefas.pipeline.boxes import BOX, SCORE, overlaps
+from edgefas.pipeline.frames import as_frame
+from edgefas.pipeline.locator import MIN_LOCATOR_FACE, Locator
 from edgefas.training.locator.scene import Scene, box_sizes
 
 _MAX_ENLARGEMENT = 2.2
@@ -66,7 +66,7 @@ def mine_regions(
     Returns:
         The faces, and the hard negatives. Without `start` there are no hard negatives.
     """
-    locate = start and CpuLocator(replace(start, threshold=_MINING_THRESHOLD), SMALLEST_FACE)
+    locate = start and CpuLocator(replace(start, threshold=_MINING_THRESHOLD), MIN_LOCATOR_FACE)
     faces, face_weights, negatives, negative_weights = [], [], [], []
     for scene, weight in zip(track(scenes, "Finding hard examples"), weights, strict=True):
         hardness = np.ones(len(scene.boxes))

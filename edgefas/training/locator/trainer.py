@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from edgefas._helpers.files import atomic_write, check_suffix
 from edgefas.data.faces import readable
 from edgefas.data.samples import Sample
 from edgefas.data.scenes import scene_boxes, scene_samples
 from edgefas.errors import InputError
-from edgefas.files import atomic_write, check_suffix
+from edgefas.exporting.quantise import quantise
 from edgefas.graphs.editing import constant, tidy
-from edgefas.graphs.quantise import quantise
-from edgefas.locator import Locator
-from edgefas.networks import LOCATOR_OUTPUTS, Network
+from edgefas.graphs.networks import LOCATOR_OUTPUTS, Network
+from edgefas.pipeline.locator import Locator
 from edgefas.training.checkpoint import Checkpoint, checkpoint_of
 from edgefas.training.export import trace
 from edgefas.training.locator.distillation import TeacherFeatures

@@ -12,9 +12,9 @@ from typing import Any, BinaryIO
 
 import av
 
+from edgefas._helpers.files import create_file, make_folder
 from edgefas.drawing import annotate
 from edgefas.errors import InputError, MachineError, from_os_error
-from edgefas.files import create_file, make_folder
 from edgefas.video.addresses import slug
 from edgefas.video.stream import Snapshot
 

@@ -1,0 +1,121 @@
+"""Latency, throughput, the time of each stage, cold start and memory."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.detector import Detector
+from edgefas.errors import Error
+from edgefas.gpu.arrays import DeviceView, pinned_empty
+from edgefas.pipeline.frames import as_frame
+
+_COLD_START = """
+import json, sys, time
+started = time.perf_counter()
+import edgefas, numpy
+edgefas.Detector(**json.loads(sys.argv[1])).predict(numpy.load(sys.argv[2]))
+seconds = time.perf_counter() - started
+import psutil
+print(json.dumps([seconds, psutil.Process().memory_info().rss / 1e6]))
+"""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """From frames to verdicts, for one call."""
+
+    p50_ms: float
+    p95_ms: float
+    p99_ms: float
+    frames_per_second: float
+    calls: int
+    faces_found: int
+    """In one frame."""
+    stages_ms: dict[str, float]
+    """From a separate run, in which the GPU is waited for after each stage."""
+
+
+def time_calls(
+    call: Callable[[], object], seconds: float, at_least: int = 5, warm_ups: int = 3
+) -> list[float]:
+    """The milliseconds of each call."""
+    for _ in range(warm_ups):
+        call()
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while (started := time.perf_counter()) < end or len(times) < at_least:
+        call()
+        times.append(1000 * (time.perf_counter() - started))
+    return times
+
+
+def placed(frame: NDArray[np.uint8], memory: str) -> object:
+    """A copy in `host`, `pinned` or `device` memory."""
+    if memory == "device":
+        return DeviceView.from_host(frame)
+    copy = pinned_empty(frame.shape) if memory == "pinned" else np.empty_like(frame)
+    copy[...] = frame
+    return copy
+
+
+def _stage_times(detector: Detector, call: Callable[[], object], calls: int) -> dict[str, float]:
+    totals: dict[str, float] = defaultdict(float)
+    last = time.perf_counter()
+
+    def lap(stage: str) -> None:
+        nonlocal last
+        now = time.perf_counter()
+        totals[stage] += 1000 * (now - last) / calls
+        last = now
+
+    detector.runner.on_lap = lap
+    try:
+        for _ in range(calls):
+            call()
+            lap("policy")
+    finally:
+        detector.runner.on_lap = None
+    return dict(totals)
+
+
+def time_detector(detector: Detector, frames: Sequence[object], seconds: float) -> Timing:
+    """Time `predict` on one frame, or `predict_batch` on several of one size, for some seconds."""
+    detector.runner.prepare(*as_frame(frames[0]).size)
+
+    def call() -> object:
+        return detector.predict(frames[0]) if len(frames) == 1 else detector.predict_batch(frames)
+
+    times = time_calls(call, seconds)
+    p50, p95, p99 = np.percentile(times, [50, 95, 99]).tolist()
+    return Timing(
+        p50,
+        p95,
+        p99,
+        1000 * len(frames) * len(times) / sum(times),
+        len(times),
+        len(detector.predict(frames[0])),
+        _stage_times(detector, call, len(times) // 4 + 1),
+    )
+
+
+def cold_start(settings: dict[str, Any], frame: NDArray[np.uint8]) -> tuple[float, float]:
+    """In a new process: the seconds from import to first verdict, and the megabytes resident."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "frame.npy")
+        np.save(path, frame)
+        command = [sys.executable, "-c", _COLD_START, json.dumps(settings, default=str), str(path)]
+        done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise Error(f"A new process could not start the detector:\n{done.stderr}")
+    seconds, megabytes = json.loads(done.stdout.splitlines()[-1])
+    return seconds, megabytes

@@ -1,0 +1,1 @@
+"""Fits Gaussians and thresholds to labelled faces, for training, export and calibration."""

@@ -1,0 +1,49 @@
+"""The attacks that a bundle remembers, as features and logits, so that no change lets more in."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.bundle import Bundle
+from edgefas.fitting.features import FeatureTable
+from edgefas.graphs.networks import VARIANCE, logit_columns
+from edgefas.pipeline.boxes import faces_from_boxes
+from edgefas.pipeline.scores import FaceScores, ViewScores, combine_views
+from edgefas.pipeline.views import Quality
+
+_MAX_ATTACKS = 250
+_FLAWLESS = Quality(
+    brightness=128, glare=0, sharpness=9, noise=0, colour=99, visible=1, surroundings=0
+)
+
+
+def remember(table: FeatureTable, bundle: Bundle, views: int) -> NDArray[np.float32]:
+    """The attacks that look most alive, since those are the ones that a change could let in."""
+    rows, scores = table.case(bundle, views)
+    rows = rows[np.argsort([-item.logit for item in scores], kind="stable")]
+    attacks = table[rows[~table.live[rows]][:_MAX_ATTACKS]]
+    logits = attacks.heads[..., logit_columns(bundle.description.head_width)]
+    numbers = np.concatenate([attacks.features, logits], 2)[:, :views]
+    return numbers.astype(np.float32)
+
+
+def known_attack_scores(bundle: Bundle, views: int) -> list[FaceScores]:
+    """Return one stage's evidence on the attacks that it remembers for so many views."""
+    attacks, described = bundle.known_attacks[views - 1], bundle.description
+    features, logits = np.split(attacks, [described.features], 2)
+    quality = _FLAWLESS._replace(surroundings=described.views.min_surroundings * 2 * (views - 1))
+    view_scores = ViewScores(
+        faces_from_boxes([(0, 0, 999, 999)]).repeat(len(attacks), 0),
+        np.array([quality], np.float32).repeat(len(attacks), 0),
+        np.insert(logits, VARIANCE, 1, 2),
+        np.stack([bundle.gaussians[v].distances(features[:, v]) for v in range(views)], 1),
+    )
+    return combine_views(view_scores, described.views, described.corrections[described.precision])
+
+
+def passing_logits(bundle: Bundle, views: int) -> list[float]:
+    """Return the logits of the known attacks that this stage calls live, highest first."""
+    policy = bundle.policy()
+    return sorted(
+        (e.logit for e in known_attack_scores(bundle, views) if policy.judge(e).is_live),
+        reverse=True,
+    )

@@ -1,0 +1,1 @@
+"""The steps that take one frame to a verdict for each of its faces."""

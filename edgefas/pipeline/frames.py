@@ -1,0 +1,166 @@
+"""Whatever a caller passes as a frame, in the one form that the kernels read."""
+
+import os
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas import _cpu
+from edgefas.errors import InputError
+from edgefas.gpu.arrays import DeviceView, is_on_device, view_of
+from edgefas.pipeline.images import check_size, is_pil_image, read_pixels
+
+Color = Literal["bgr", "rgb", "nv12"]
+
+
+class Format(IntEnum):
+    """As csrc/bindings/arguments.h reads it. Plain NV12 is BT.601 with limited range."""
+
+    BGR = 0
+    RGB = 1
+    GREY = 2
+    NV12 = 3
+    NV12_BT709 = 4
+    NV12_FULL = 5
+    NV12_BT709_FULL = 6
+
+
+_FORMATS = {"bgr": Format.BGR, "rgb": Format.RGB, "nv12": Format.NV12}
+_SWAPPED = {Format.BGR: Format.RGB, Format.RGB: Format.BGR}
+
+
+@dataclass(frozen=True)
+class Frame:
+    pixels: NDArray[np.uint8] | DeviceView
+    """(H, W, C) with packed channels and any row stride. NV12 is (H * 3 / 2, W, 1)."""
+    format: Format
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Width and height."""
+        rows, width = self.pixels.shape[:2]
+        return width, rows * 2 // 3 if self.format >= Format.NV12 else rows
+
+    def on_host(self) -> NDArray[np.uint8]:
+        return self.pixels.to_host() if isinstance(self.pixels, DeviceView) else self.pixels
+
+    def cut(self, left: int, top: int, right: int, bottom: int) -> "Frame":
+        """A part of it, on the host. For NV12 the edges must be even."""
+        pixels = self.on_host()
+        part = pixels[top:bottom, left:right]
+        if self.format >= Format.NV12:
+            chroma = pixels[self.size[1] :]
+            part = np.concatenate([part, chroma[top // 2 : bottom // 2, left:right]])
+        return Frame(part, self.format)
+
+    def to_bgr(self, size: tuple[int, int] | None = None) -> NDArray[np.uint8]:
+        """As OpenCV's functions want it, perhaps at another width and height."""
+        pixels, size = self.on_host(), size or self.size
+        if self.format == Format.BGR and size == self.size:
+            return np.ascontiguousarray(pixels[..., :3])
+        return _cpu.draw_levels(pixels, self.format, [(0, *size)], *size)[0]
+
+
+def _format_of(shape: tuple[int, ...], declared: Format) -> Format:
+    """Also checks the shape, which has three axes by now."""
+    if len(shape) != 3 or shape[2] not in (1, 3, 4):
+        raise InputError(
+            f"A frame has the shape (H, W), (H, W, 3) or (H, W, 4), not {shape}. "
+            "For several frames, use predict_batch."
+        )
+    check_size(shape[1], shape[0])
+    if declared != Format.NV12:
+        return Format.GREY if shape[2] == 1 else declared
+    if shape[2] != 1 or shape[0] % 3 or shape[1] % 2:
+        raise InputError(f"An NV12 frame has the shape (H * 3 / 2, W), H and W even, not {shape}.")
+    return declared
+
+
+def _is_packed(pixels: NDArray[np.uint8] | DeviceView, format: Format) -> bool:
+    _, pixel, channel = pixels.strides
+    if pixels.shape[2] == 1:
+        return 1 <= pixel <= (1 if format == Format.NV12 else 4)
+    return channel == 1 and pixel in (3, 4)
+
+
+def _to_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.kind == "u" and array.itemsize == 2:
+        if 0 < array.max() < 4096:
+            raise InputError(
+                "The uint16 frame's values are all below 4096, so its bit depth is unclear. "
+                "Scale it to uint8."
+            )
+        return (array >> 8).astype(np.uint8)
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"A frame holds uint8, uint16 or floats, not {array.dtype}. Convert it.")
+    low, high = array.min(), array.max()
+    # Floats a little over 1 are an overshoot of 0..1 or a very dark 0..255: no telling which.
+    unit = array.dtype.kind == "f" and high < 2
+    if not 0 <= low <= high <= (1 if unit else 255):
+        raise InputError(
+            f"The frame's {array.dtype} values run from {low} to {high}, which is neither 0 to 1 "
+            "nor 0 to 255. Pass the pixels as uint8, without normalising them."
+        )
+    return np.rint(array * np.float32(255) if unit else array).astype(np.uint8)
+
+
+def _host_frame(array: NDArray[Any], declared: Format) -> Frame:
+    if array.ndim == 2:
+        array = array[:, :, None]
+    elif array.ndim == 3 and array.shape[2] > 4 and array.shape[0] in (1, 3, 4):
+        array = array.transpose(1, 2, 0)
+    format = _format_of(array.shape, declared)
+    pixels = _to_bytes(array)
+    if pixels.shape[2] == 3 and pixels.strides[2] == -1:  # a [..., ::-1] view needs no copy
+        pixels, format = pixels[..., ::-1], _SWAPPED[format]
+    if not _is_packed(pixels, format):
+        pixels = pixels.copy()
+    return Frame(pixels, format)
+
+
+def _device_frame(view: DeviceView, declared: Format) -> Frame:
+    if len(view.shape) == 2:
+        view = replace(view, shape=(*view.shape, 1), strides=(*view.strides, 1))
+    if view.dtype == np.uint8 and len(view.shape) == 3 and view.shape[2] <= 4:
+        format = _format_of(view.shape, declared)
+        if _is_packed(view, format):
+            return Frame(view, format)
+    raise InputError(
+        f"A frame on the GPU must be uint8, (H, W, C), with adjacent pixels; this one is "
+        f"{view.dtype}, {view.shape}, with strides {view.strides}. Convert it there first."
+    )
+
+
+def as_frame(
+    source: object, color: str = "bgr", reader: int | None = None, writer: int | None = None
+) -> Frame:
+    """`color` describes arrays; files and PIL images describe themselves.
+
+    The CUDA streams are those of `view_of`.
+    """
+    if isinstance(source, Frame):
+        return source
+    declared = _FORMATS.get(str(color).lower())
+    if declared is None:
+        raise InputError(f"color is 'bgr', 'rgb' or 'nv12', not {color!r}.")
+    if isinstance(source, np.ndarray):
+        return _host_frame(np.asarray(source), declared)  # A subclass may index differently.
+    if isinstance(source, str | os.PathLike | bytes) or is_pil_image(source):
+        return _host_frame(read_pixels(source), Format.RGB)
+    if is_on_device(source):
+        return _device_frame(view_of(source, reader, writer), declared)
+    if hasattr(source, "__array__"):
+        try:
+            return _host_frame(np.asarray(source), declared)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"The frame cannot be read as an array: {error}") from error
+    hint = " OpenCV gives None when it cannot read a file or a camera." if source is None else ""
+    raise InputError(
+        f"A frame is an array, a PIL image, or an image's path or bytes, not "
+        f"{type(source).__name__}.{hint}"
+    )

@@ -1,0 +1,178 @@
+"""Image files."""
+
+import io
+import logging
+import os
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeGuard
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas._helpers import limits
+from edgefas._helpers.files import StrPath, refuse_address
+from edgefas.errors import InputError, LimitError, MachineError, needs_extra
+
+if TYPE_CHECKING:  # Pillow is imported late, so that `reuse_decoding_memory` can come first.
+    from PIL.Image import Image
+
+log = logging.getLogger(__name__)
+IMAGE_SUFFIXES = frozenset(
+    ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo .pgm .png .pnm .ppm .tif .tiff "  # noqa: SIM905
+    ".webp".split()
+)
+_UNREADABLE_SUFFIXES = frozenset(
+    ".arw .cr2 .cr3 .dng .jp2 .jxl .nef .orf .raf .rw2".split()  # noqa: SIM905
+)
+ANNOTATED = ".edgefas.jpg"
+"""An ending of its own, so that no original is overwritten and no copy is judged again."""
+# Pillow knows more, but some of those start other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_STRIP_PIXELS = 100_000
+
+
+def reuse_decoding_memory(workers: int) -> None:
+    """Let Pillow keep its memory between pictures, which nearly halves the time for a 4K JPEG.
+
+    It holds for the whole process, and works only before Pillow is first imported.
+
+    Args:
+        workers: How many threads decode at once.
+    """
+    os.environ.setdefault("PILLOW_BLOCKS_MAX", str(4 * workers))  # A block has 16 MB.
+
+
+def is_pil_image(source: object) -> "TypeGuard[Image]":
+    """Say whether it is a PIL image, without importing Pillow."""
+    return isinstance(source, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+
+
+def check_size(width: int, height: int) -> None:
+    if width == 0 or height == 0:
+        raise InputError(f"The frame is empty ({width} x {height}). Check what captured it.")
+    if width * height > limits.PIXELS or max(width, height) > limits.SIDE:
+        raise LimitError(
+            f"{width} x {height} is past the limit of {limits.PIXELS:,} pixels and "
+            f"{limits.SIDE:,} a side. Scale the picture down."
+        )
+
+
+def _upright_pixels(image: "Image") -> NDArray[Any]:
+    """RGB or grey, turned as its EXIF data asks."""
+    from PIL import ImageOps
+
+    check_size(*image.size)
+    if image.getexif().get(0x0112, 1) != 1:  # exif_transpose would copy an upright picture
+        image = ImageOps.exif_transpose(image)
+    if image.mode not in ("RGB", "RGBA", "L", "I;16", "I;16B", "I;16L", "I", "F"):
+        image = image.convert("RGBA")
+    # In strips: taken whole, it is copied twice through memory that must first be paged in.
+    width, height = image.size
+    first = np.asarray(image.crop((0, 0, width, 1)))
+    pixels = np.empty((height, *first.shape[1:]), first.dtype)
+    rows = max(_STRIP_PIXELS // width, 1)
+    for top in range(0, height, rows):
+        pixels[top : top + rows] = image.crop((0, top, width, min(top + rows, height)))
+    return pixels
+
+
+def _open(file: BinaryIO) -> "Image":
+    from PIL import Image, UnidentifiedImageError
+
+    if not file.seekable():
+        file = io.BytesIO(file.read())
+    try:
+        return Image.open(file, formats=_FORMATS)
+    except UnidentifiedImageError:
+        file.seek(0)
+    header = file.read(12)
+    if header[4:8] != b"ftyp" or header[8:] not in _HEIF_BRANDS:
+        raise InputError(f"it is not an image. Give one of: {', '.join(_FORMATS)}, HEIC.")
+    with needs_extra("heic"):
+        from pillow_heif import HeifImageFile
+    file.seek(0)
+    return HeifImageFile(file)
+
+
+def read_pixels(source: "StrPath | bytes | Image") -> NDArray[Any]:
+    """Decode a picture.
+
+    Args:
+        source: A file's path, a file's content, or a PIL image.
+
+    Returns:
+        Its pixels, upright, as RGB, RGBA or grey.
+
+    Raises:
+        InputError: It is missing, damaged, too large or not a picture, or is HEIC and the `heic`
+            extra is not installed.
+        MachineError: The memory is used up.
+    """
+    from PIL.Image import DecompressionBombError, DecompressionBombWarning, Image
+
+    name = "the picture" if isinstance(source, bytes | Image) else os.fspath(source)
+    try:
+        if isinstance(source, Image):  # It may not be decoded yet.
+            return _upright_pixels(source)
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+            return _upright_pixels(_open(file))
+    except (DecompressionBombError, DecompressionBombWarning) as error:
+        raise LimitError(f"Cannot read {name}: {error}") from error
+    except InputError as error:
+        raise type(error)(f"Cannot read {name}: {error}") from error
+    except MemoryError as error:
+        raise MachineError(f"Cannot read {name}: the memory is used up. Free some.") from error
+    except Exception as error:  # Each of Pillow's decoders has errors of its own.
+        cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
+        raise InputError(f"Cannot read {name}: {cause}. Check the file.") from error
+
+
+def list_files(
+    paths: Iterable[Path],
+    suffixes: Collection[str] = IMAGE_SUFFIXES,
+    unlisted: dict[Path, str] | None = None,
+) -> list[Path]:
+    """The files that are named, and those below the folders, each once."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        refuse_address(path)
+        found = list(find_files(path, suffixes, unlisted)) if path.is_dir() else [path]
+        found = [file for file in found if file == path or not file.name.endswith(ANNOTATED)]
+        if not found:
+            kinds = "images" if suffixes == IMAGE_SUFFIXES else "images or videos"
+            raise InputError(f"{path} holds no {kinds}. Check the folder.")
+        for file in found:
+            files.setdefault(Path(os.path.abspath(file)), file)  # noqa: PTH100 (links stay apart)
+    return list(files.values())
+
+
+def find_files(
+    folder: Path,
+    suffixes: Collection[str] = IMAGE_SUFFIXES,
+    unlisted: dict[Path, str] | None = None,
+) -> Iterator[Path]:
+    """In a fixed order. Hidden files and folders, such as macOS's ._ copies, are passed over.
+
+    A folder that cannot be listed is an error, or goes into `unlisted` with its message.
+    """
+
+    def refuse(error: OSError) -> None:
+        message = f"Cannot list {error.filename}: {error.strerror}."
+        if unlisted is None or Path(error.filename) == folder:
+            raise InputError(message) from error
+        unlisted[Path(error.filename)] = message
+
+    unreadable: Counter[str] = Counter()
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+            if (suffix := path.suffix.lower()) in suffixes:
+                yield path
+            elif suffix in _UNREADABLE_SUFFIXES:
+                unreadable[suffix] += 1
+    for suffix, count in unreadable.items():
+        log.warning("Passed over %d %s files in %s. Convert them to JPEG.", count, suffix, folder)

@@ -1,0 +1,93 @@
+"""Which network finds the faces, and at what scales a frame is searched."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from edgefas._helpers import limits
+from edgefas._helpers.files import StrPath, checked_path
+from edgefas.errors import ModelError, needs_extra
+from edgefas.graphs.networks import LOCATOR_OUTPUTS, Network
+
+BUILT_IN = Path(__file__).parents[1] / "models" / "locator.onnx"
+MIN_LOCATOR_FACE = 16
+"""In pixels of the locator's input."""
+_MAX_FACE_SIZE = 384
+_SMALL_FRAME = 480
+_YUNET = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
+_YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
+
+
+class Canvas(NamedTuple):
+    """The locator's input: scaled copies of a frame, one below the other."""
+
+    width: int
+    height: int
+    levels: tuple[tuple[int, int, int], ...]
+    """The top, width and height of each."""
+
+
+def _padded(size: int) -> int:
+    return -(-size // 32) * 32
+
+
+@lru_cache(maxsize=256)
+def plan_canvas(width: int, height: int, min_face_size: float) -> Canvas:
+    """Fine enough for the smallest wanted face, with coarser copies for the largest."""
+    scale = min(1, max(MIN_LOCATOR_FACE / min_face_size, _SMALL_FRAME / max(width, height)))
+    levels, top = [], 0
+    while True:
+        size = max(round(width * scale), 1), max(round(height * scale), 1)
+        levels.append((top, *size))
+        top += _padded(size[1])
+        if min(size) <= _MAX_FACE_SIZE:
+            return Canvas(_padded(levels[0][1]), top, tuple(levels))
+        scale /= 3
+
+
+def _fetch_yunet() -> Path:
+    with needs_extra("yunet"):
+        from huggingface_hub import hf_hub_download
+    try:
+        return Path(hf_hub_download(*_YUNET))
+    except Exception as error:  # the hub's errors share no base class
+        raise ModelError(
+            f"Cannot download YuNet ({type(error).__name__}). Fetch {_YUNET[1]} from "
+            f"https://huggingface.co/{_YUNET[0]} and pass its path as the locator."
+        ) from error
+
+
+@dataclass(frozen=True)
+class Locator:
+    network: Network
+    threshold: float
+
+    @classmethod
+    def load(cls, source: StrPath | None = None) -> "Locator":
+        """None for the built-in one, "yunet", or an ONNX file."""
+        path = (
+            BUILT_IN
+            if source is None
+            else _fetch_yunet()
+            if source == "yunet"
+            else checked_path(source, "locator")
+        )
+        try:
+            if path.stat().st_size > limits.MODEL_BYTES:
+                raise ModelError(f"{path} is past the limit of {limits.MODEL_BYTES:,} bytes.")
+            data = path.read_bytes()
+        except OSError as error:
+            raise ModelError(
+                f"Cannot read the locator {path}: {error.strerror}. Give an ONNX file or 'yunet'."
+            ) from error
+        if source == "yunet" and hashlib.sha256(data).hexdigest() != _YUNET_SHA256:
+            raise ModelError(f"{path} does not have YuNet's checksum. Delete it and try again.")
+        graph = data
+        if source is not None:
+            from edgefas.graphs.yunet import adapt_locator
+
+            graph = adapt_locator(data, str(path))
+        # Our score estimates the box's overlap with the face; YuNet's runs higher.
+        return cls(Network(graph, LOCATOR_OUTPUTS), 0.6 if graph is data else 0.7)

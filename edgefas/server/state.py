@@ -1,0 +1,79 @@
+"""Everything that runs behind the routes: the model, the cameras and the review store."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from edgefas._helpers.processor import worker_count
+from edgefas.errors import Error
+from edgefas.review.collector import Collector
+from edgefas.review.store import ReviewStore
+from edgefas.server.batcher import Batcher
+from edgefas.server.feed import Feed
+from edgefas.server.model import WatchedModel
+from edgefas.video.config import Site
+from edgefas.video.service import Service
+from edgefas.video.stream import Stream
+
+log = logging.getLogger(__name__)
+_MODEL_SECONDS = 0.5
+_EXPIRY_SECONDS = 60
+
+
+class ServerState:
+    def __init__(self, site: Site, store: ReviewStore | None = None) -> None:
+        # Uploads are spread over the cores, a picture to each.
+        self.model, self.store, self.feed = WatchedModel(site, threads=1), store, Feed()
+        self.model.detector.check()
+        self.stream = Stream(site.cameras, self.model.detector, paced=True)
+        collectors = [Collector(store)] if store else []
+        self._service = Service(site, self.stream, {}, [self.feed, *collectors])
+        self._service.outboxes += (collector.outbox for collector in collectors)
+        self.outboxes = self._service.outboxes
+        self.batcher = Batcher(self.model, worker_count())
+        self.failure: BaseException | None = None
+        self._stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    def _keep_house(self) -> None:
+        expired_at = -float("inf")
+        while True:
+            if self.store and time.monotonic() - expired_at > _EXPIRY_SECONDS:
+                expired_at = time.monotonic()
+                try:
+                    self.store.expire()
+                except Error as error:
+                    log.warning("Old review entries were not deleted. %s", error)
+            if self._stopping.wait(_MODEL_SECONDS):
+                return
+            self.model.refresh()
+            self.stream.detector = self.model.detector
+
+    @contextmanager
+    def running(self, on_failure: Callable[[], None]) -> Iterator[None]:
+        """A server whose cameras have died must not go on looking well: `on_failure` ends it."""
+
+        def run(work: Callable[[], None]) -> None:
+            try:
+                work()
+            except BaseException as error:
+                self.failure = error
+                on_failure()
+
+        for work in (self._service.run, self._keep_house):
+            self._threads.append(threading.Thread(target=run, args=[work], daemon=True))
+            self._threads[-1].start()
+        try:
+            yield
+        finally:
+            self.stop_cameras()
+            self.batcher.close()
+
+    def stop_cameras(self) -> None:
+        self._stopping.set()
+        self._service.stop()
+        for thread in self._threads:
+            thread.join()
+        self.feed.close()

@@ -1,0 +1,122 @@
+"""From packets to frames, for streams and data sets alike."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import av
+import cv2
+import numpy as np
+
+from edgefas._helpers import limits
+from edgefas.errors import InputError
+from edgefas.pipeline.frames import Format, Frame, as_frame
+from edgefas.pipeline.images import check_size
+from edgefas.video.sources.upright import upright
+
+DECODER_OPTIONS = {"max_pixels": str(limits.PIXELS)}
+"""So that a huge frame is never allocated."""
+_BT709, _FULL_RANGE = 1, 2  # FFmpeg's numbers
+
+
+@dataclass(frozen=True)
+class DecodedFrame:
+    """A frame that may not have been converted yet."""
+
+    frame: Callable[[], Frame]
+    """Called only for pictures that are judged, so a dropped one costs little."""
+    position: float | None
+    """Its timestamp in seconds, by the source's own clock."""
+    rotate: int = 0
+    """Degrees clockwise by which the source asks to be turned."""
+    pixel_aspect: float = 1
+    """A pixel's width over its height."""
+    is_damaged: bool = False
+    """Whether the decoder had to fill in parts of it, which it does from older pictures."""
+
+    def upright(self, rotate: int = 0) -> Frame:
+        """The frame as a player shows it, turned clockwise by `rotate` degrees more."""
+        return upright(self.frame(), self.pixel_aspect, (self.rotate + rotate) % 360)
+
+
+Decode = Callable[[Any], Iterator[DecodedFrame]]
+DecoderFor = Callable[[Any], Decode]
+
+
+def nv12_format(colorspace: int, color_range: int) -> Format:
+    """Our name for NV12 with this matrix and range, which are FFmpeg's numbers."""
+    return Format(Format.NV12 + (colorspace == _BT709) + 2 * (color_range == _FULL_RANGE))
+
+
+def _to_frame(decoded: av.VideoFrame) -> Frame:
+    """YUV stays YUV: the kernels convert only the pixels that they sample."""
+    width, height = decoded.width, decoded.height
+    check_size(width, height)
+    if decoded.format.name not in ("yuv420p", "yuvj420p") or width % 2 or height % 2:
+        return as_frame(decoded.to_ndarray(format="bgr24"))
+    luma, *chroma = (
+        np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1))  # type: ignore[arg-type]
+        for plane in decoded.planes
+    )
+    pixels = np.empty((height * 3 // 2, width, 1), np.uint8)
+    pixels[:height, :, 0] = luma
+    cv2.merge(chroma, pixels[height:].reshape(height // 2, width // 2, 2))
+    full = _FULL_RANGE if decoded.format.name == "yuvj420p" else decoded.color_range
+    return Frame(pixels, nv12_format(decoded.colorspace, full))
+
+
+def _picture(decoded: av.VideoFrame, pixel_aspect: float = 1) -> DecodedFrame:
+    clockwise = -90 * round(decoded.rotation / 90) % 360
+    return DecodedFrame(
+        partial(_to_frame, decoded), decoded.time, clockwise, pixel_aspect, decoded.is_corrupt
+    )
+
+
+def decode_on_cpu(packet: "av.Packet[Any]") -> Iterator[DecodedFrame]:
+    """The pictures that a video stream's next packet completes."""
+    return map(_picture, packet.decode())
+
+
+def cpu_decoder_for(stream: object) -> Decode:
+    """The CPU's decoder, which takes any stream."""
+    return decode_on_cpu
+
+
+def video_stream(container: "av.container.InputContainer") -> "av.VideoStream":
+    """The container's first video stream, with the limit on a frame's size set.
+
+    Raises:
+        InputError: There is none that FFmpeg can decode.
+    """
+    if not container.streams.video:
+        raise InputError("it holds no video")
+    stream = container.streams.video[0]
+    if stream.codec_context is None:
+        raise InputError("its codec is not one that FFmpeg knows")
+    stream.codec_context.options = dict(DECODER_OPTIONS)
+    return stream
+
+
+def with_pixel_aspect(picture: DecodedFrame, stream: "av.VideoStream") -> DecodedFrame:
+    """A picture that was just decoded, with the shape of its stream's pixels."""
+    # The container's flag wins, as in a player. A camera's comes with its first key frame.
+    aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio
+    return replace(picture, pixel_aspect=float(aspect or 1))
+
+
+def decode_jpeg(data: bytes) -> Frame:
+    """Decode one of a camera's JPEGs.
+
+    FFmpeg does it, since many cameras leave out the Huffman tables that other decoders need.
+
+    Raises:
+        InputError: The JPEG is damaged or too large.
+    """
+    codec = av.CodecContext.create("mjpeg", "r")
+    codec.options, codec.thread_count = dict(DECODER_OPTIONS), 1
+    try:
+        (decoded,) = codec.decode(av.Packet(data))
+    except (av.error.FFmpegError, ValueError) as error:
+        raise InputError("the JPEG is damaged") from error
+    return _picture(decoded, float(codec.sample_aspect_ratio or 1)).upright()

@@ -1,0 +1,1 @@
+"""Follows each face from frame to frame, and decides its track's verdict."""

@@ -1,0 +1,66 @@
+"""Noticing a camera that is mounted on its side or upside down."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.detector import Detector
+from edgefas.pipeline.boxes import SCORE
+from edgefas.pipeline.frames import Frame, as_frame
+
+_LOOK_SECONDS = 0.25, 5.0
+"""Between two looks for a turned face: at the start, and at the most."""
+_MIN_SCORE, _MIN_LEAD = 0.7, 0.1
+_LOOKS_IN_A_ROW = 2
+
+
+def _turned_in_place(image: NDArray[np.uint8], rotate: int) -> Frame:
+    """It keeps the image's size, since a GPU would stop to build an engine for another."""
+    height, width = image.shape[:2]
+    scale = 1 if rotate == 180 else min(width, height) / max(width, height)
+    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), -rotate, scale)
+    return as_frame(cv2.warpAffine(image, matrix, (width, height)))
+
+
+class RotationCheck:
+    """Now and then looks for faces in turned frames, until the camera has shown a live face."""
+
+    def __init__(self) -> None:
+        self._due: float | None = None
+        self._wait = _LOOK_SECONDS[0]
+        self._candidate = self._streak = 0
+
+    def finish(self) -> None:
+        """Stop looking, since the camera is upright."""
+        self._due = math.inf
+
+    def look(self, detector: Detector, frame: Frame, now: float) -> int | None:
+        """Take the next frame.
+
+        Args:
+            detector: Its locator is used.
+            frame: The frame as it was judged.
+            now: Its time, in seconds.
+
+        Returns:
+            Once, the degrees clockwise that would bring the faces upright. Otherwise None.
+        """
+        if self._due is None:
+            self._due = now + self._wait
+        if now < self._due:
+            return None
+        image = frame.to_bgr()
+        frames = [frame, *(_turned_in_place(image, rotate) for rotate in (90, 180, 270))]
+        scores = [found.faces[:, SCORE].max(initial=0) for found in detector.runner.read(frames)]
+        best = int(np.argmax(scores))
+        rotate = 90 * best if scores[best] >= max(_MIN_SCORE, scores[0] + _MIN_LEAD) else 0
+        self._streak = self._streak + 1 if rotate == self._candidate else 1
+        self._candidate = rotate
+        if rotate and self._streak >= _LOOKS_IN_A_ROW:
+            self.finish()
+            return rotate
+        self._wait = _LOOK_SECONDS[0] if rotate else min(2 * self._wait, _LOOK_SECONDS[1])
+        self._due = now + self._wait
+        return None

@@ -1,0 +1,260 @@
+"""Following one camera's faces, and saying when a verdict changes."""
+
+import itertools
+import math
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgefas.detector import Detector
+from edgefas.pipeline.boxes import BOX, overlaps
+from edgefas.pipeline.frames import Frame
+from edgefas.pipeline.scores import FaceScores
+from edgefas.results import Face, Verdict
+from edgefas.video.events import TrackEvent
+from edgefas.video.tracking.liveness import STALE_SECONDS, TrackLiveness
+from edgefas.video.tracking.stillness import Stillness
+
+LOST_SECONDS = 1.0
+MAX_FRAME_INTERVAL = 2.5
+"""Seconds. A longer gap between frames is an interruption, and not a slow camera."""
+_PATIENCE_FRAMES = 2.5
+_RENEW_SECONDS = 0.3
+_PENALTY_SECONDS = 30
+_LOCATE_SECONDS = 0.15
+_MAX_DRIFT = 0.06  # in face sizes, between two runs of the locator
+_MIN_OVERLAP = 0.2
+_SAME_FACE_OVERLAP, _SAME_FACE_SECONDS = 0.5, 0.25
+"""After a larger jump or a longer absence, a track may have passed to another face."""
+_MIN_SIGHTINGS = 2
+
+
+class Sighting(NamedTuple):
+    """A track's face in one frame."""
+
+    track: int
+    face: Face
+    scores: FaceScores
+
+
+@dataclass(eq=False)
+class _Track:
+    number: int
+    liveness: TrackLiveness
+    last: Sighting
+    located_at: float
+    sightings: int = 1
+    stillness: Stillness = field(default_factory=Stillness)
+    velocity: NDArray[np.float64] = field(default_factory=lambda: np.zeros(4))
+    located_box: NDArray[np.float64] = field(default_factory=lambda: np.zeros(4))
+    told: tuple[Verdict, str | None] | None = None
+    told_at: float = -math.inf
+    told_until: float = -math.inf
+    considered: Face | None = None
+
+    def expected_box(self, now: float) -> NDArray[np.float64]:
+        shift = self.velocity * min(now - self.located_at, _LOCATE_SECONDS)
+        return self.located_box + shift * (1, 1, 0, 0)
+
+    def take_news(self, now: float) -> bool:
+        """Whether an event is due. If so, it counts as sent."""
+        liveness, state = self.liveness, self.liveness.verdict(now)
+        is_renewed, self.considered = liveness.proof is not self.considered, liveness.proof
+        is_due = now - self.told_at >= _RENEW_SECONDS
+        if not self.told or state[0] != self.told[0]:
+            is_due = True
+        elif state[0] is Verdict.LIVE:  # Only a new live frame renews it, never the clock.
+            is_due = is_due or self.told_until - now < _RENEW_SECONDS
+            is_due = is_due and is_renewed and liveness.live_until > self.told_until
+        else:  # A reason that flickers is sent no more often than a renewal.
+            is_due = is_due and state != self.told
+        if is_due:
+            self.told, self.told_at, self.told_until = state, now, liveness.live_until
+        return is_due
+
+
+class Tracker:
+    """Follows the faces in one camera's frames. Times are in seconds, and never run backwards.
+
+    Args:
+        camera: The name that its events carry.
+        detector: Judges the faces. It may be replaced between frames.
+    """
+
+    def __init__(self, camera: str, detector: Detector) -> None:
+        self._camera, self.detector = camera, detector
+        self._tracks: list[_Track] = []
+        self._numbers = itertools.count(1)
+        self._located_at = self._frame_at = -math.inf
+        self._intervals: deque[float] = deque(maxlen=5)
+        self._followed: list[_Track] = []
+        # What earlier tracks showed. Leaving and coming back does not clear it.
+        self._penalty, self._penalty_until, self._suspect_until = 0.0, -math.inf, -math.inf
+
+    @property
+    def sightings(self) -> list[Sighting]:
+        """The faces in the last frame."""
+        return [track.last for track in self._followed]
+
+    def update(
+        self, frame: Frame, now: float, found: Sequence[FaceScores] | None = None
+    ) -> list[Face]:
+        """Judge the next frame, and add it to the tracks.
+
+        Args:
+            frame: The frame, upright.
+            now: When it was filmed.
+            found: The evidence on all its faces, if the caller has it already.
+
+        Returns:
+            The results for the faces in this frame.
+        """
+        if 0 < now - self._frame_at <= MAX_FRAME_INTERVAL:
+            self._intervals.append(now - self._frame_at)
+        self._frame_at = now
+        if found is None and self._may_skip_locator(now):
+            boxes = [track.expected_box(now) for track in self._followed]
+            scores = self.detector.scores(frame, boxes) if boxes else []
+            for track, item in zip(self._followed, scores, strict=True):
+                track.last = Sighting(track.number, self.detector.policy.judge(item), item)
+        else:
+            self._associate(self.detector.scores(frame) if found is None else found, now)
+        for track in self._followed:
+            self._count(track, frame, now)
+        return [track.last.face for track in self._followed]
+
+    def _patience(self, at_least: float) -> float:
+        """A time limit, stretched for a slow camera. One long gap alone does not stretch it."""
+        interval = min(sorted(self._intervals)[-2:], default=1)
+        return max(at_least, _PATIENCE_FRAMES * interval)
+
+    def _owed(self, now: float) -> float:
+        return self._penalty if now < self._penalty_until else 0
+
+    def _may_skip_locator(self, now: float) -> bool:
+        waited = now - self._located_at
+        if waited >= _LOCATE_SECONDS or len(self._followed) < len(self._tracks):
+            return False
+        # Only the locator gives the landmarks that an aligned view needs.
+        aligns = any(stage.description.views.align for stage in self.detector.bundle.stages)
+        for track in self._followed:
+            drift = np.abs(track.velocity).max() * waited / track.located_box[2]
+            is_changing = track.last.face.is_live != (
+                track.liveness.verdict(now)[0] is Verdict.LIVE
+            )
+            if aligns or is_changing or track.sightings <= _MIN_SIGHTINGS or drift > _MAX_DRIFT:
+                return False
+        return True
+
+    def _count(self, track: _Track, frame: Frame, now: float) -> None:
+        """Add the track's newest sighting to its evidence."""
+        _, face, scores = track.last
+        liveness, stillness, policy = track.liveness, track.stillness, self.detector.policy
+        liveness.patience = self._patience(STALE_SECONDS)
+        if face.is_live:
+            stillness.update(frame, face.box, now)
+            is_needed = liveness.needs_confirmation(now, stillness.is_moving(now))
+            if is_needed and not policy.is_confirmed(scores):
+                (scores,) = self.detector.confirm(frame, [scores])
+                track.last = Sighting(track.number, face := policy.judge(scores), scores)
+                if not face.is_live:
+                    liveness.overrule()
+                    self._suspect_until = now + _PENALTY_SECONDS
+        if face.is_live:
+            liveness.add_live(
+                face,
+                now,
+                stillness.moved_at,
+                is_confirmed=policy.is_confirmed(scores),
+                is_located=track.located_at == now,
+            )
+        else:
+            liveness.add_other(face, now)
+
+    def _matches(self, boxes: NDArray[np.float64], now: float) -> dict[int, tuple[_Track, float]]:
+        """Each box's track and their overlap, matched greedily."""
+        expected = np.array([track.expected_box(now) for track in self._tracks]).reshape(-1, 4)
+        overlap, matches = overlaps(boxes, expected), {}
+        while overlap.size and overlap.max() >= _MIN_OVERLAP:
+            found, known = divmod(int(overlap.argmax()), len(expected))
+            matches[found] = self._tracks[known], float(overlap[found, known])
+            overlap[found], overlap[:, known] = 0, 0
+        return matches
+
+    def _associate(self, scores: Sequence[FaceScores], now: float) -> None:
+        """Give each face that the locator found to its track, or to a new one."""
+        boxes = np.array([item.face[BOX] for item in scores]).reshape(-1, 4)
+        matches = self._matches(boxes, now)
+        # An attack that jumps across the frame leaves a track that has not ended yet.
+        matched = [track for track, _ in matches.values()]
+        lost = [
+            t.liveness.balance for t in self._tracks if t.liveness.has_spoofed and t not in matched
+        ]
+        self._located_at, self._followed = now, []
+        for index, (item, box) in enumerate(zip(scores, boxes, strict=True)):
+            track, overlap = matches.get(index, (None, 0))
+            number = track.number if track else next(self._numbers)
+            sighting = Sighting(number, self.detector.policy.judge(item), item)
+            if track:
+                absence = now - track.located_at
+                if overlap < _SAME_FACE_OVERLAP or absence > _SAME_FACE_SECONDS:
+                    track.liveness.forget_confirmation()
+                track.last = sighting
+                track.sightings += 1
+                track.velocity = (box - track.located_box) / max(absence, 1e-3)
+            else:
+                liveness = TrackLiveness(
+                    now, min([0, *lost, self._owed(now)]), now < self._suspect_until
+                )
+                self._tracks.append(track := _Track(number, liveness, sighting, now))
+            track.located_box, track.located_at = box, now
+            self._followed.append(track)
+
+    def _event(
+        self, kind: Literal["verdict", "end"], track: _Track, now: float, unix: float
+    ) -> TrackEvent:
+        liveness, face = track.liveness, track.last.face
+        verdict, reason = (Verdict.UNCERTAIN, "ended") if kind == "end" else liveness.verdict(now)
+        until = deadline = None
+        if verdict is Verdict.LIVE and liveness.proof is not None:
+            face, left = liveness.proof, liveness.live_until - now
+            until, deadline = unix + left, time.monotonic() + left
+        scores = face.live_probability, face.confidence, face.nearest, face.uncertainty
+        times = unix, now, until, deadline
+        return TrackEvent(
+            kind, self._camera, track.number, verdict, reason, *scores, face.box, *times
+        )
+
+    def current(self, now: float, unix: float) -> list[TrackEvent]:
+        """Every reported track as it stands. `unix` is the Unix time of `now`."""
+        return [self._event("verdict", t, now, unix) for t in self._tracks if t.told]
+
+    def changes(self, now: float, unix: float, end_all: bool = False) -> Iterator[TrackEvent]:
+        """Report what has changed. Call it after each frame, and when none comes.
+
+        Args:
+            now: The time, which goes on between a camera's frames.
+            unix: The Unix time of `now`. It only labels the events.
+            end_all: Whether to end every track, as when the source is lost.
+
+        Yields:
+            New verdicts, renewals of `live`, and the ends of tracks.
+        """
+        for track in list(self._tracks):
+            if end_all or now - track.located_at > self._patience(LOST_SECONDS):
+                self._tracks.remove(track)
+                self._located_at, self._followed = -math.inf, []
+                # Only a track's own spoofs prolong a debt, or passers-by would hand it on for ever.
+                if track.liveness.has_spoofed:
+                    self._penalty = min(track.liveness.balance, self._owed(now))
+                    self._penalty_until = now + _PENALTY_SECONDS
+                if track.told:
+                    yield self._event("end", track, now, unix)
+            # One sighting alone may be the locator's mistake.
+            elif track.sightings >= _MIN_SIGHTINGS and track.take_news(now):
+                yield self._event("verdict", track, now, unix)
