@@ -64,7 +64,10 @@ class Clip:
                 encoding.codec, encoding.rate, options | CODECS[encoding.codec]
             )
             assert isinstance(stream, av.VideoStream)
-            stream.width, stream.height = self.frames[0].width, self.frames[0].height
+            stream.codec_context.width, stream.codec_context.height = (
+                self.frames[0].width,
+                self.frames[0].height,
+            )
             for index in indices:
                 planes = self.frames[index].to_ndarray(format="yuv420p")
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")))

@@ -31,7 +31,7 @@ def write_clip(path: Path, faces: int, frames: int) -> Path:
         options = {"preset": "veryfast", "tune": "zerolatency", "g": "30", "b": "4M"}
         stream = container.add_stream("libx264", 30, options)
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height = 1920, 1080
+        stream.codec_context.width, stream.codec_context.height = 1920, 1080
         for turn in np.arange(frames) * np.pi / 30:
             move = np.array([[1, 0, 25 * np.sin(turn)], [0, 1, 8 * np.cos(turn)]])
             image = cv2.warpAffine(scene, move, (1920, 1080), borderMode=cv2.BORDER_REPLICATE)

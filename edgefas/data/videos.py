@@ -14,6 +14,7 @@ from edgefas.video.sources.decoding import (
     DECODER_OPTIONS,
     DecodedFrame,
     decode_on_cpu,
+    open_container,
     video_stream,
     with_pixel_aspect,
 )
@@ -61,9 +62,7 @@ class Video:
 
     def _open(self) -> "av.container.InputContainer":
         # An absolute path cannot be taken for a URL.
-        return av.open(
-            str(self._path.absolute()), options=DECODER_OPTIONS, metadata_errors="ignore"
-        )
+        return open_container(str(self._path.absolute()), options=DECODER_OPTIONS)
 
     def _count_frames(self) -> None:
         stamps: list[int | None] = []
@@ -79,7 +78,8 @@ class Video:
     def _decode_from(self, first: int) -> Iterator[DecodedFrame]:
         with self._open() as container:
             stream = video_stream(container)
-            stream.thread_count = 1  # A data loader forks, and its child would wait for threads.
+            # A data loader forks, and its child would wait for threads that it does not have.
+            stream.codec_context.thread_count = 1
             start = -math.inf
             if first:  # A seek lands on the key frame before it.
                 container.seek(self._stamps[first], stream=stream)

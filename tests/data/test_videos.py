@@ -13,11 +13,12 @@ from edgefas.data.samples import Sample
 COUNT = 200
 
 
-def write(path, aspect=1, rotation=0):
+def write(path, aspect=1, rotation=0, title="door"):
     """Each frame shows its number as a row of bits. B-frames put the packets out of order."""
     with av.open(str(path), "w") as container:
+        container.metadata["title"] = title
         stream = container.add_stream("libx264", 30, {"preset": "veryfast", "g": "50", "bf": "3"})
-        stream.width, stream.height = 64, 32
+        stream.codec_context.width, stream.codec_context.height = 64, 32
         stream.codec_context.sample_aspect_ratio = Fraction(aspect)
         if rotation:
             stream.set_display_rotation(rotation)
@@ -45,6 +46,18 @@ def test_they_are_the_streams_frames(tmp_path, detector, aspect, rotation, shape
     list(edgefas.Stream(path, detector, lambda snapshot: seen.append(snapshot.frame.to_bgr())))
     assert seen[170].shape[:2] == shape
     np.testing.assert_array_equal(frame(path, 170), seen[170])
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_a_title_that_is_not_utf_8(tmp_path, detector, name):
+    path = write(tmp_path / name, title="caf? door")
+    content = path.read_bytes()
+    assert content.count(b"caf? door") == 1
+    path.write_bytes(content.replace(b"caf? door", "café door".encode("latin-1")))
+    assert np.packbits(frame(path, 7)[8, 4::8, 0] > 127)[0] == 7
+    stream = edgefas.Stream(path, detector)
+    list(stream)
+    assert (stream.status[name].judged, stream.failed_files) == (COUNT, {})
 
 
 @pytest.mark.parametrize("content", [None, b"", b"no video" * 99])

@@ -41,8 +41,9 @@ class _Encoder:
         self._stream: Any = self._container.add_stream(
             "libx264", 30, {"preset": "ultrafast", "tune": "zerolatency", "g": "30"}
         )
-        self._stream.width, self._stream.height = (max(side // 2 * 2, 2) for side in size)
-        self._stream.time_base = self._stream.codec_context.time_base = Fraction(1, _TICKS)
+        codec = self._stream.codec_context
+        codec.width, codec.height = (max(side // 2 * 2, 2) for side in size)
+        self._stream.time_base = codec.time_base = Fraction(1, _TICKS)
         self._origin: float | None = None
         self._tick = -1
 

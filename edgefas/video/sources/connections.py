@@ -22,6 +22,7 @@ from edgefas.video.sources.decoding import (
     DecodedFrame,
     DecoderFor,
     decode_jpeg,
+    open_container,
     video_stream,
     with_pixel_aspect,
 )
@@ -95,7 +96,7 @@ def _video_packets(
 ) -> Packets:
     stream = video_stream(container)
     if is_whole:
-        stream.thread_type = "AUTO"  # frame threads would add delay to a camera
+        stream.codec_context.thread_type = "AUTO"  # Frame threads would add delay to a camera.
     decode = decoder_for(stream)
 
     def pictures(packet: Any) -> Iterator[DecodedFrame]:
@@ -119,7 +120,9 @@ class _Body:
     """The bytes of one HTTP answer. FFmpeg fetches them, since it knows digest logins too."""
 
     def __init__(self, url: str) -> None:
-        self._container = av.open(url, format="data", options=_BODY_OPTIONS, timeout=TIMEOUTS)
+        self._container = open_container(
+            url, format="data", options=_BODY_OPTIONS, timeout=TIMEOUTS
+        )
         self.opened_at, self.has_length = time.monotonic(), (self._container.size or 0) > 0
         self._chunks, self._unread = self._receive(), b""
 
@@ -182,7 +185,7 @@ def _open_camera(
     source: Any, decoder_for: DecoderFor, stack: ExitStack, may_be_file: bool = False
 ) -> Connection:
     options = DECODER_OPTIONS | _CAMERA_OPTIONS
-    container = stack.enter_context(av.open(source, "r", options=options, timeout=TIMEOUTS))
+    container = stack.enter_context(open_container(source, options=options, timeout=TIMEOUTS))
     is_playlist = container.format.name in ("hls", "dash", "sdp")
     is_whole = may_be_file and bool(container.duration) and not is_playlist
     return Connection(_video_packets(container, decoder_for, is_whole), is_whole, check_seconds=10)
@@ -220,11 +223,11 @@ def _open_pipeline(pipeline: str, stack: ExitStack) -> Connection:
 
 def _open(address: Address, decoder_for: DecoderFor, stack: ExitStack) -> Connection:
     if is_file(address):  # an absolute path cannot be taken for a protocol
-        container = av.open(str(Path(address).absolute()), options=DECODER_OPTIONS)
+        container = open_container(str(Path(address).absolute()), options=DECODER_OPTIONS)
         packets = _video_packets(stack.enter_context(container), decoder_for, is_whole=True)
         return Connection(packets, is_file=True)
     if device := usb_device(address):
-        container = stack.enter_context(av.open(device, format="v4l2", timeout=TIMEOUTS))
+        container = stack.enter_context(open_container(device, format="v4l2", timeout=TIMEOUTS))
         return Connection(_video_packets(container, decoder_for), has_capture_times=True)
     if is_pipeline(address):
         return _open_pipeline(str(address), stack)

@@ -18,6 +18,11 @@ from edgefas.video.sources.upright import upright
 DECODER_OPTIONS = {"max_pixels": str(limits.PIXELS)}
 """So that a huge frame is never allocated."""
 _BT709, _FULL_RANGE = 1, 2  # FFmpeg's numbers
+# Before version 19, PyAV refuses metadata that is not UTF-8 unless it is given this argument.
+# Later versions accept such metadata, and no longer have the argument.
+_LENIENT_METADATA: dict[str, Any] = (
+    {"metadata_errors": "ignore"} if hasattr(av.container.Container, "metadata_errors") else {}
+)
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,22 @@ def decode_on_cpu(packet: "av.Packet[Any]") -> Iterator[DecodedFrame]:
 def cpu_decoder_for(stream: object) -> Decode:
     """The CPU's decoder, which takes any stream."""
     return decode_on_cpu
+
+
+def open_container(source: Any, **settings: Any) -> "av.container.InputContainer":
+    """Open a video for reading, even if its metadata, such as its title, is not UTF-8.
+
+    Args:
+        source: A path or a URL as a string, or an object with a `read` method.
+        **settings: Keyword arguments for `av.open`.
+
+    Returns:
+        The open container. The caller closes it.
+
+    Raises:
+        av.error.FFmpegError: The source cannot be opened.
+    """
+    return av.open(source, "r", **settings, **_LENIENT_METADATA)
 
 
 def video_stream(container: "av.container.InputContainer") -> "av.VideoStream":

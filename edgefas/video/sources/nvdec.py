@@ -23,6 +23,7 @@ from edgefas.video.sources.decoding import (
     DecodedFrame,
     decode_on_cpu,
     nv12_format,
+    open_container,
 )
 
 log = logging.getLogger(__name__)
@@ -158,7 +159,7 @@ def _may_be_turned(container: Any) -> bool:
         return False
     if not os.path.isfile(container.name):  # noqa: PTH113
         return True
-    with av.open(container.name, options=DECODER_OPTIONS) as again:
+    with open_container(container.name, options=DECODER_OPTIONS) as again:
         again.streams.video[0].codec_context.options = dict(DECODER_OPTIONS)
         try:
             return any(frame.rotation for frame in itertools.islice(again.decode(video=0), 1))

@@ -21,7 +21,10 @@ def write(path, portrait, codec=H264, size=(320, 320), ticks=STEADY, sound=0, **
     """Ticks are 120ths of a second."""
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec[0], 30, codec[2])
-        stream.pix_fmt, (stream.width, stream.height) = codec[1], size
+        stream.codec_context.pix_fmt, (stream.codec_context.width, stream.codec_context.height) = (
+            codec[1],
+            size,
+        )
         stream.codec_context.time_base = Fraction(1, 120)
         audio = sound and container.add_stream("aac", 8000, layout="mono")
         for tick, image in zip(ticks, rig.swaying(portrait, len(ticks), size), strict=True):

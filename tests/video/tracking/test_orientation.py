@@ -30,7 +30,7 @@ def test_yuv_and_bgr_are_turned_and_stretched_alike(portrait, rotate, aspect, si
 def write_squeezed(path, clip, size):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 30, {"preset": "ultrafast", "crf": "14"})
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         stream.codec_context.sample_aspect_ratio = Fraction(size[1], size[0])
         for image in frames_of(clip)[:20]:
             frame = av.VideoFrame.from_ndarray(cv2.resize(image, size), "bgr24")
