@@ -16,7 +16,7 @@ _FLAWLESS = Quality(
 )
 
 
-def remember(table: FeatureTable, bundle: Bundle, views: int) -> NDArray[np.float32]:
+def select_known_attacks(table: FeatureTable, bundle: Bundle, views: int) -> NDArray[np.float32]:
     """The attacks that look most alive, since those are the ones that a change could let in."""
     rows, scores = table.case(bundle, views)
     rows = rows[np.argsort([-item.logit for item in scores], kind="stable")]

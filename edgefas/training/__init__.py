@@ -1,1 +1,1 @@
-"""Training, the only part of edgefas that imports torch."""
+"""Trains both stages and the locator. This is the only part of edgefas that imports torch."""

@@ -1,4 +1,4 @@
-"""Training state in a safetensors file: no pickle, written atomically."""
+"""Saves and loads the state of a training run, as a safetensors file that needs no pickle."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,19 +13,34 @@ from edgefas.errors import InputError
 
 
 def checkpoint_of(output: Path, stage: int = 0) -> Path:
-    """Where the run that makes `output` keeps the state of its first or its second stage."""
+    """Return the path of a training run's checkpoint, which lies beside the run's output.
+
+    Args:
+        output: The bundle or locator that the run writes.
+        stage: 0 for the first stage, 1 for the second.
+    """
     return output.with_name(f"{output.name}{'.second' if stage else ''}.safetensors")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The state from which a training run resumes.
+
+    Attributes:
+        identity: The run's settings and data, as text. Only a run with the same identity may resume
+            from this checkpoint.
+        step: How many steps are done.
+        model: The model's state dict.
+        optimizer: The optimiser's state for each parameter, by the parameter's index.
+    """
+
     identity: str
-    """What the run was started with. Only a run with the same identity may resume it."""
     step: int
     model: dict[str, torch.Tensor]
     optimizer: dict[int, dict[str, torch.Tensor]]
 
     def save(self, path: Path) -> None:
+        """Write the checkpoint to `path` atomically."""
         tensors = {f"model/{name}": value for name, value in self.model.items()}
         for index, state in self.optimizer.items():
             tensors |= {f"{index}/{name}": value for name, value in state.items()}
@@ -38,6 +53,11 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
+        """Read the checkpoint at `path`.
+
+        Raises:
+            InputError: The file is missing, or edgefas did not write it.
+        """
         groups: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
         try:
             with safetensors.safe_open(path, "pt") as file:

@@ -1,4 +1,4 @@
-"""From a torch module to an ONNX graph that takes pixels."""
+"""Exports a torch module as an ONNX graph that takes uint8 pixels."""
 
 import logging
 import warnings
@@ -13,7 +13,16 @@ from edgefas.graphs.pixels import take_pixels
 
 
 def trace(module: torch.nn.Module, size: int | None, outputs: Sequence[str]) -> onnx.ModelProto:
-    """For pictures `size` pixels square, or of any size."""
+    """Export a network to ONNX in FP32, for any batch size.
+
+    Args:
+        module: The network, which takes normalised NCHW pictures. It is left in evaluation mode.
+        size: The side of its square input in pixels, or None for any height and width.
+        outputs: The names to give its outputs.
+
+    Returns:
+        A model that takes uint8 NHWC pictures and normalises them itself.
+    """
     axes: dict[int, Any] = {0: "batch"} | ({} if size else {2: "height", 3: "width"})
     example = torch.zeros(2, 3, size or 64, size or 96)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

@@ -1,4 +1,7 @@
-"""From a trained network to a bundle. All is fitted on the exported graph, which is what runs."""
+"""Turns trained networks into a bundle.
+
+The Gaussians and thresholds are fitted on the exported graph, since that is what will run.
+"""
 
 import logging
 from collections import Counter
@@ -39,7 +42,12 @@ _CALIBRATION_SAMPLES = 512
 
 
 class TrainedStage(NamedTuple):
-    """One trained network with its losses, and the sampler that it learnt from."""
+    """One stage after its training.
+
+    Attributes:
+        model: The network with its losses.
+        sampler: The source of its training examples.
+    """
 
     model: Objective | TransformerObjective
     sampler: Sampler
@@ -48,6 +56,16 @@ class TrainedStage(NamedTuple):
 def view_gaussians(
     features: NDArray[np.float32], members: NDArray[np.int64], count: int, trained: Gaussians | None
 ) -> Gaussians:
+    """Make the Gaussians that a bundle stores for one view.
+
+    Args:
+        features: (N, D) features of training examples.
+        members: Each example's Gaussian. Every NEAREST_ATTACK in it is replaced in place by the
+            index of the nearest attack Gaussian.
+        count: The number of Gaussians.
+        trained: The Gaussians that were trained with the network, which are then only rescaled.
+            With None, new ones are fitted to `features`.
+    """
     unknown = members == NEAREST_ATTACK
     if unknown.any():
         guide = trained or fit_gaussians(features[~unknown], members[~unknown], count)
@@ -88,6 +106,7 @@ def _gaussians(stage: TrainedStage, graph: bytes) -> tuple[Gaussians, ...]:
 
 
 def _card(recipe: Recipe, faces: Sequence[LocatedFace], note: str) -> str:
+    """Write the model card in Markdown."""
     preface = read_text(recipe.card).strip() if recipe.card else ""
     counts = Counter((f.sample.split, f.sample.source, f.sample.label) for f in faces)
     rows = [f"| {' | '.join(map(str, (*key, count)))} |" for key, count in sorted(counts.items())]
@@ -100,29 +119,28 @@ def _card(recipe: Recipe, faces: Sequence[LocatedFace], note: str) -> str:
 
 
 def _note(recipe: Recipe, faces: Sequence[LocatedFace]) -> str:
+    """Describe in one sentence what the thresholds were set for."""
     targets = recipe.targets
     cases = zip(targets.apcer[: recipe.views.count], ("alone", "with surroundings"), strict=False)
     apcers = " and ".join(f"{apcer:.1%} of attacks {case}" for apcer, case in cases)
-    doubts = (
+    aim = (
         f"to take {targets.mask_rate:.1%} of live faces for masks"
         if recipe.second
         else f"to call {targets.reject_rate:.1%} of live faces unfamiliar"
     )
     count = sum(face.sample.split == "val" for face in faces)
-    return (
-        f"Set on {count:,} validation faces, with the aims to pass at most {apcers}, and {doubts}."
-    )
+    return f"Set on {count:,} validation faces, with the aims to pass at most {apcers}, and {aim}."
 
 
 def _draft(stage: TrainedStage, card: str, note: str, gates: Gates, graph: bytes) -> Bundle:
-    """All but what the validation split decides. As it is, it calls nothing live."""
+    """Make a stage's bundle with its Gaussians, and placeholder thresholds that pass no face."""
     model, sampler = stage
     recipe, views, names = model.recipe, model.recipe.views.count, sampler.classes.names
-    least = max(recipe.views.min_surroundings, recipe.targets.surroundings)
+    min_surroundings = max(recipe.views.min_surroundings, recipe.targets.surroundings)
     description = Description(
         name=recipe.name,
         precision=recipe.precision,
-        views=recipe.views.model_copy(update={"min_surroundings": least}),
+        views=recipe.views.model_copy(update={"min_surroundings": min_surroundings}),
         features=model.network.width,
         head_width=4 if recipe.tuning else 2,
         gaussians=tuple(GaussianName(name=name, live=k == 0) for k, name in enumerate(names)),
@@ -146,26 +164,26 @@ def make_bundle(
     Args:
         stages: The first stage, and the second if there is one.
         faces: The training and the validation split.
-        locator: As for a Detector.
+        locator: A locator's ONNX file, or None for the built-in one.
 
     Raises:
-        ModelError: A precision has drifted from the float network.
+        ModelError: A precision variant has drifted from the float network.
         InputError: The validation faces are too poor to set thresholds on.
     """
     recipe = stages[0].model.recipe
     note, gates = _note(recipe, faces), recipe.gates.for_view(recipe.views.size)
     validation = [face.sample for face in faces if face.sample.split == "val"]
     locate = CpuLocator(Locator.load(locator), MIN_FACE_SIZE)
-    cuts = list(cut_faces(spread_over(validation, MAX_FACES), recipe.views, locate))
-    floats: list[FloatStage] = []
+    face_views = list(cut_faces(spread_over(validation, MAX_FACES), recipe.views, locate))
+    float_stages: list[FloatStage] = []
     for stage, card in zip(stages, (_card(recipe, faces, note), ""), strict=False):
         views = stage.model.recipe.views
         batches = stage.sampler.batches(min(_CALIBRATION_SAMPLES, recipe.fit_samples))
-        floats.append(
+        float_stages.append(
             FloatStage(
                 trace(stage.model.network, views.size, BACKBONE_OUTPUTS),
                 (batch.pixels for batch in batches),
-                list(cut_again(cuts, views)) if floats else cuts,
+                list(cut_again(face_views, views)) if float_stages else face_views,
                 partial(_draft, stage, card, note, gates),
             )
         )
@@ -173,7 +191,7 @@ def make_bundle(
     def finish(draft: Bundle) -> Bundle:
         return with_thresholds(draft, extract_features(draft, validation, locator), recipe.targets)
 
-    bundle, parities = build_bundle(floats, recipe.precision, finish)
+    bundle, parities = build_bundle(float_stages, recipe.precision, finish)
     for parity in parities:
         log.info(
             "Stage %d in %s gives %.1f%% of FP32's verdicts.",

@@ -1,4 +1,7 @@
-"""The training loop: seeded, resumable, in mixed precision, on one process or under torchrun."""
+"""Runs the training loop, in one process or under torchrun.
+
+A run is seeded and resumable, and uses mixed precision where the hardware has it.
+"""
 
 import logging
 import os
@@ -25,21 +28,23 @@ from edgefas.training.schedule import Schedule
 log = logging.getLogger(__name__)
 CHECKPOINT_SECONDS = 60
 Draw = Callable[[np.random.Generator], tuple[Any, ...]]
+"""A function that makes one training example from a random generator."""
 
 
 def is_leader() -> bool:
-    """Whether this is the one process that writes files."""
+    """Tell whether this is the first process, which is the only one that writes files."""
     return os.environ.get("RANK", "0") == "0"
 
 
 def pick_device() -> torch.device:
+    """Return this process's GPU, or the CPU if there is no GPU."""
     if torch.cuda.is_available():
         return torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
     return torch.device("cpu")
 
 
 class _SeededSamples(Dataset[tuple[Any, ...]]):
-    """Sample i depends on the seed and i alone, so resuming and sharding change nothing."""
+    """Makes sample i from the seed and i alone, so resuming and sharding change nothing."""
 
     def __init__(self, draw: Draw, seed: int) -> None:
         self._draw, self._seed = draw, seed
@@ -54,7 +59,7 @@ def process_group() -> Iterator[None]:
     if "RANK" not in os.environ:
         yield
         return
-    # The others wait while the first exports and measures a model.
+    # The timeout is long, since the others wait while the first exports and measures a model.
     backend = "nccl" if torch.cuda.is_available() else "gloo"
     distributed.init_process_group(backend, timeout=timedelta(hours=6))
     try:
@@ -80,6 +85,7 @@ def _optimizer(model: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
 
 
 def _resume(path: Path, identity: str, model: nn.Module, optimizer: torch.optim.Optimizer) -> int:
+    """Load the checkpoint at `path` if there is one, and return how many steps are done."""
     if not path.exists():
         return 0
     saved = Checkpoint.load(path)
@@ -95,7 +101,10 @@ def _resume(path: Path, identity: str, model: nn.Module, optimizer: torch.optim.
 
 
 def _require_same_step(step: int, device: torch.device, checkpoint: Path) -> None:
-    """Only the first process writes the checkpoint, and machines need not share a disk."""
+    """Refuse to train if the processes would resume from different steps.
+
+    Only the first process writes the checkpoint, and the machines need not share a disk.
+    """
     extremes = torch.tensor([step, -step], device=device)
     distributed.all_reduce(extremes, distributed.ReduceOp.MAX)
     if extremes.sum():
@@ -103,7 +112,10 @@ def _require_same_step(step: int, device: torch.device, checkpoint: Path) -> Non
 
 
 def autocast(device: torch.device) -> torch.autocast:
-    """bfloat16 where the hardware has it. It needs no loss scaling, and emulating it is slow."""
+    """Return a context that computes in bfloat16 if `device` has it, and otherwise in FP32.
+
+    bfloat16 needs no loss scaling, but it is slow on hardware that must emulate it.
+    """
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
@@ -119,15 +131,26 @@ def fit(
     identity: str,
     on_step: Callable[[float], None] | None = None,
 ) -> None:
-    """Minimise the sum of the losses that `model(*batch)` returns by name. Ends on the CPU.
+    """Train a model, or resume its training. The model ends on the CPU, in evaluation mode.
 
-    `on_step` is told before each step which share of the steps is done.
+    Args:
+        model: Takes the fields of a batch and returns its losses by name. Their sum is minimised.
+        draw: Makes one example.
+        schedule: The optimiser's settings. Its length must be given in steps.
+        checkpoint: The file that the state is saved to about once a minute, and resumed from.
+        identity: The run's settings and data, as text. It must match the checkpoint's.
+        on_step: Is called before each step with the share of the steps that is done.
+
+    Raises:
+        InputError: The checkpoint belongs to another run or differs between machines, or the batch
+            cannot be divided among the processes.
+        Error: Training diverged.
     """
     device = pick_device()
     on_gpu = device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(device)
-    cv2.setNumThreads(1)  # its pool would fight torch's
+    cv2.setNumThreads(1)  # OpenCV's threads would compete with torch's for the cores.
     model.to(device).train()
     for module in model.modules():
         if isinstance(module, nn.Conv2d):
@@ -146,7 +169,7 @@ def fit(
         _SeededSamples(draw, schedule.seed),
         batch_size=schedule.batch // world,
         sampler=range(first * schedule.batch + rank, schedule.steps * schedule.batch, world),
-        # On a CPU the network needs every core.
+        # On a CPU the network needs every core, so there are no loader processes.
         num_workers=min(16, (os.cpu_count() or 1) // torch.cuda.device_count()) if on_gpu else 0,
         pin_memory=on_gpu,
     )

@@ -1,4 +1,7 @@
-"""The anti-spoofing network, and the losses of CA-FAS and DisE."""
+"""Defines the anti-spoofing network, and the losses of the CA-FAS and DisE papers.
+
+docs/papers.md describes both papers. The equation numbers are theirs.
+"""
 
 from typing import Any
 
@@ -15,6 +18,15 @@ from edgefas.training.recipe import Recipe
 
 
 def make_backbone(recipe: Recipe, pretrained: bool) -> Any:
+    """Create a timm model that takes BGR pictures and has no classifier.
+
+    Args:
+        recipe: Gives the model's name and the size of its input.
+        pretrained: Whether to load its pretrained weights.
+
+    Raises:
+        InputError: timm does not know the model, or cannot load its weights.
+    """
     if not timm.is_model(recipe.backbone):
         raise InputError(f"timm has no model {recipe.backbone!r}. See timm.list_models().")
     options: dict[str, Any] = {"num_classes": 0}
@@ -27,7 +39,7 @@ def make_backbone(recipe: Recipe, pretrained: bool) -> Any:
         raise InputError(
             f"Cannot load {recipe.backbone}: {error} Check the name and the connection."
         ) from error
-    # Pretrained weights expect RGB; turning them round once spares every frame the swap.
+    # Pretrained weights expect RGB. Reversing their channels once saves a swap on every frame.
     first = backbone.pretrained_cfg.get("first_conv") or ()
     for name in [first] if isinstance(first, str) else first:
         weight = backbone.get_submodule(name).weight
@@ -36,13 +48,22 @@ def make_backbone(recipe: Recipe, pretrained: bool) -> Any:
 
 
 def dise_variance(x: Tensor) -> Tensor:
-    """DisE's Eq. 1, ln(1 + exp(exp(x))), rearranged so that the outer exp cannot overflow."""
+    """Compute DisE's Eq. 1, ln(1 + exp(exp(x))), in a way that cannot overflow."""
     inner = x.clamp(max=20).exp()
     return inner + (1 + (-inner).exp()).log()
 
 
 class SpoofNetwork(nn.Module):
-    """What is deployed: a view's features, and its live logit and variance."""
+    """The deployed network, which gives a view's features, live logit and variance.
+
+    Args:
+        recipe: Gives the backbone, the view's size and whether DisE is used.
+        pretrained: Whether to load the backbone's pretrained weights.
+
+    Attributes:
+        size: The side of its input, in pixels.
+        width: The number of features.
+    """
 
     def __init__(self, recipe: Recipe, pretrained: bool) -> None:
         super().__init__()
@@ -63,7 +84,9 @@ class SpoofNetwork(nn.Module):
             nn.init.constant_(self.uncertainty.get_parameter("1.bias"), -0.6)
 
     def head(self, features: Tensor) -> Tensor:
-        """(N, 2): the logit divided by the variance, as in DisE's Eq. 2, and the variance."""
+        """Turn `features` into (N, 2): the logit over the variance (DisE's Eq. 2), and the
+        variance.
+        """
         logit = self.classifier(features)
         if self.uncertainty is None:
             return functional.pad(logit, (0, 1), value=1.0)
@@ -71,15 +94,25 @@ class SpoofNetwork(nn.Module):
         return torch.cat([logit / variance, variance], 1)
 
     def features(self, image: Tensor) -> Tensor:
+        """Return the (N, width) features of the normalised pictures in `image`."""
         return self.backbone(image)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the features and the head's output for the normalised pictures in `image`."""
         features = self.features(image)
         return features, self.head(features)
 
 
 class TrainableGaussians(nn.Module):
-    """CA-FAS's Eq. 1. Every determinant is held at 1, so no covariance can grow to swallow all."""
+    """The Gaussians of CA-FAS's Eq. 1, which are trained together with the network.
+
+    Every determinant is held at 1, so no covariance can grow until all distances are small.
+
+    Args:
+        views: The number of views. Each has its own Gaussians.
+        count: The number of Gaussians for each view.
+        width: The number of features.
+    """
 
     def __init__(self, views: int, count: int, width: int) -> None:
         super().__init__()
@@ -88,11 +121,20 @@ class TrainableGaussians(nn.Module):
         self.log_diagonal = nn.Parameter(torch.zeros(views, count, width))
 
     def factors(self) -> Tensor:
+        """Return the triangular factors of the inverse covariances, as (views, K, D, D)."""
         diagonal = (self.log_diagonal - self.log_diagonal.mean(-1, keepdim=True)).exp()
         return self.below.tril(-1) + torch.diag_embed(diagonal)
 
     def forward(self, features: Tensor, view: Tensor) -> Tensor:
-        """Eq. 3, divided by the number of features: (N, K)."""
+        """Compute the squared Mahalanobis distances of Eq. 3, divided by the number of features.
+
+        Args:
+            features: (N, D), with a row for each example.
+            view: Each example's view.
+
+        Returns:
+            (N, K) distances to the Gaussians of each example's view.
+        """
         distances = features.new_zeros(len(features), self.means.shape[1])
         for index, (means, factors) in enumerate(zip(self.means, self.factors(), strict=True)):
             chosen = view == index
@@ -101,43 +143,68 @@ class TrainableGaussians(nn.Module):
         return distances
 
 
-def own_and_rival(distances: Tensor, gaussian: Tensor) -> tuple[Tensor, Tensor]:
-    """Each sample's distance to its own Gaussian, and to the nearest that is not its own."""
+def triplet_distances(distances: Tensor, gaussian: Tensor) -> tuple[Tensor, Tensor]:
+    """Pick each example's two distances for the triplet loss.
+
+    Args:
+        distances: (N, K) distances to every Gaussian.
+        gaussian: Each example's own Gaussian. NEAREST_ATTACK stands for all attack Gaussians.
+
+    Returns:
+        The distance to its own Gaussian, and the distance to the nearest other one.
+    """
     columns = torch.arange(distances.shape[1], device=distances.device)
     own = torch.where(
         gaussian[:, None] == NEAREST_ATTACK, columns > 0, columns == gaussian[:, None]
     )
-    return distances.masked_fill(~own, torch.inf).amin(1), distances.masked_fill(
-        own, torch.inf
-    ).amin(1)
+    positive = distances.masked_fill(~own, torch.inf).amin(1)
+    negative = distances.masked_fill(own, torch.inf).amin(1)
+    return positive, negative
 
 
 def triplet_loss(distances: Tensor, gaussian: Tensor, margin: float) -> Tensor:
-    """Eq. 2 with a hinge, without which it has no lower bound. One Gaussian can only pull."""
-    own, rival = own_and_rival(distances, gaussian)
-    return (own if distances.shape[1] == 1 else functional.relu(own - rival + margin)).mean()
+    """Compute CA-FAS's Eq. 2 with a hinge, without which it has no lower bound.
+
+    A single Gaussian has no negative, so the loss is then the mean distance to it.
+
+    Args:
+        distances: (N, K) distances to every Gaussian.
+        gaussian: Each example's own Gaussian.
+        margin: How much nearer than any other its own Gaussian should be.
+    """
+    positive, negative = triplet_distances(distances, gaussian)
+    if distances.shape[1] == 1:
+        return positive.mean()
+    return functional.relu(positive - negative + margin).mean()
 
 
 def kl_to_prior(variance: Tensor, prior: Tensor | float = 1) -> Tensor:
-    """The variance's part of KL(N(s, variance) || N(0, prior))."""
+    """Compute the variance's part of KL(N(s, variance) || N(0, prior)), averaged over a batch."""
     ratio = variance / prior
     return 0.5 * (ratio - ratio.log() - 1).mean()
 
 
 def live_logits(head: Tensor, view: Tensor) -> Tensor:
-    """Each row's live logit, from the column that serves its view."""
+    """Pick each row's live logit from the column of `head` that serves the row's `view`."""
     if head.shape[1] <= CONTEXT_LOGIT:
         return head[:, LOGIT]
     return torch.where(view == 0, head[:, LOGIT], head[:, CONTEXT_LOGIT])
 
 
 def smoothed(live: Tensor, smoothing: float) -> Tensor:
-    """The cross-entropy's targets."""
+    """Turn the flags in `live` into cross-entropy targets, with label `smoothing`."""
     return live.float() * (1 - smoothing) + smoothing / 2
 
 
 class Objective(nn.Module):
-    """The network with its losses."""
+    """A SpoofNetwork together with its training losses.
+
+    Args:
+        recipe: Gives the network and the weights of the losses.
+        count: The number of Gaussians for each view.
+        pretrained: Whether to load the backbone's pretrained weights.
+        teacher: A trained network to distil from, if any.
+    """
 
     def __init__(self, recipe: Recipe, count: int, pretrained: bool, teacher: Any = None) -> None:
         super().__init__()
@@ -146,19 +213,19 @@ class Objective(nn.Module):
         self.gaussians = None
         if recipe.ca_fas.weight:
             self.gaussians = TrainableGaussians(recipe.views.count, count, self.network.width)
-        # In a list, so that the teacher is neither trained nor saved with the student.
+        # A list hides the teacher from torch, so it is neither trained nor saved with the student.
         self._teachers = [teacher] if teacher else []
         self._is_taught = False
         if teacher:
             self.to_teacher = nn.Linear(self.network.width, teacher.width)
 
     def on_step(self, progress: float) -> None:
-        """Told before each step which share of the steps is done."""
+        """Turn distillation on once `progress`, the share of the steps done, reaches its start."""
         teacher = self.recipe.teacher
         self._is_taught = bool(self._teachers and teacher and progress >= teacher.start)
 
     def _taught(self, image: Tensor, view: Tensor) -> tuple[Tensor, Tensor]:
-        """The teacher's features and live probability."""
+        """Return the teacher's features and live probability."""
         teacher = self._teachers[0].to(image.device)
         with torch.no_grad():
             resized = functional.interpolate(image, teacher.size, mode="bilinear")
@@ -176,7 +243,7 @@ class Objective(nn.Module):
         detail_lost: Tensor,
         face: Tensor,
     ) -> dict[str, Tensor]:
-        """The losses by name, for a batch of the sampler's examples."""
+        """Return the losses by name. The arguments are the fields of `Example`, batched."""
         recipe, image = self.recipe, normalise(pixels)
         features = self.network.backbone(image).float()
         taught = self._taught(image, view) if self._is_taught else None
@@ -194,7 +261,7 @@ class Objective(nn.Module):
                 losses["triplet"] = recipe.ca_fas.weight * triplet
                 # Once the hinge is met nothing ties the Gaussians to the features. At a fixed
                 # determinant this term is their likelihood; it does not move the network.
-                own, _ = own_and_rival(self.gaussians(features.detach(), view), gaussian)
+                own, _ = triplet_distances(self.gaussians(features.detach(), view), gaussian)
                 losses["fit"] = own.mean()
             if taught is not None and recipe.teacher:
                 losses["teacher"] = recipe.teacher.weight * cross_entropy(logit, taught[1])

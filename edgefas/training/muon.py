@@ -1,4 +1,4 @@
-"""The Muon optimiser: momentum, then an update whose singular values are all about one."""
+"""Implements the Muon optimiser, which orthogonalises each momentum update."""
 
 import torch
 from torch import Tensor
@@ -16,7 +16,7 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.AdamW):
-    """Muon for the filters of convolutions, and AdamW for every other parameter.
+    """An optimiser that uses Muon for the filters of convolutions, and AdamW for the rest.
 
     It takes AdamW's arguments. Both kinds of update are of about the same size, so they share the
     learning rate and the weight decay.
@@ -28,12 +28,12 @@ class Muon(torch.optim.AdamW):
         for group in self.param_groups:
             for weight in (p for p in group["params"] if p.ndim == 4):
                 state = self.state[weight]
-                if not state:  # AdamW loads no state that lacks a step
+                if not state:  # AdamW cannot load a state that lacks a step.
                     state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
                 momentum = state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
                 update = orthogonalise(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
                 size = 0.2 * max(update.shape) ** 0.5  # AdamW's updates have an RMS of about 0.2
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(update.view_as(weight), alpha=group["lr"] * size)
-                weight.grad = None  # so that AdamW passes over it
+                weight.grad = None  # AdamW skips a parameter that has no gradient.
         super().step()

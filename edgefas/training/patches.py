@@ -1,4 +1,4 @@
-"""A face with as much of its picture as training can use."""
+"""Crops, resizes and turns a training picture while keeping its face's box and landmarks true."""
 
 from dataclasses import dataclass
 
@@ -12,20 +12,28 @@ from edgefas.training.camera import Image
 
 @dataclass(frozen=True)
 class Patch:
+    """A part of a picture around one face. No method changes the patch in place.
+
+    Attributes:
+        image: The pixels.
+        face: The face's box and landmarks in `image`, as a row of `edgefas.pipeline.boxes`.
+    """
+
     image: Image
     face: NDArray[np.float32]
-    """One row of edgefas.pipeline.boxes."""
 
     @property
     def centre(self) -> NDArray[np.float32]:
+        """The x and y of the centre of the face's box."""
         return self.face[:2] + self.face[2:4] / np.float32(2)
 
     @property
     def face_size(self) -> float:
+        """The side of a square with the area of the face's box, in pixels."""
         return float(np.sqrt(self.face[2] * self.face[3]))
 
     def _moved(self, image: Image, matrix: NDArray[np.float64]) -> "Patch":
-        """The face where a 2 x 3 `matrix` takes it. Its box stays upright."""
+        """Pair `image` with the face as a 2 x 3 `matrix` moves it. The box stays upright."""
         linear, shift = matrix[:, :2], matrix[:, 2]
         extent = self.face[2:4] * np.linalg.norm(linear, axis=0)
         face = self.face.copy()
@@ -34,7 +42,11 @@ class Patch:
         return Patch(image, face)
 
     def around(self, margins: NDArray[np.floating] | float) -> "Patch":
-        """Cut to the box plus left, top, right and bottom margins, in face sizes."""
+        """Crop to the face's box with margins.
+
+        Args:
+            margins: The left, top, right and bottom margins in face sizes, or one for all sides.
+        """
         reach = np.broadcast_to(margins, 4) * self.face_size
         last = np.subtract(self.image.shape[1::-1], 1)
         left, top = np.floor(self.face[:2] - reach[:2]).clip(0, last).astype(int)
@@ -43,6 +55,7 @@ class Patch:
         return self._moved(image, np.array([[1.0, 0, -left], [0, 1, -top]]))
 
     def at_most(self, face_size: float) -> "Patch":
+        """Shrink the patch if its face is larger than `face_size` pixels."""
         if self.face_size <= face_size:
             return self
         return self._resized(face_size / self.face_size)
@@ -54,11 +67,11 @@ class Patch:
         return self._moved(image, np.column_stack([np.diag(new / old), [0, 0]]))
 
     def squeezed(self, ratio: float) -> "Patch":
-        """As pixels that are not square give it: narrower for a ratio below 1, else lower."""
+        """Imitate pixels that are not square: a `ratio` below 1 cuts the width, else the height."""
         return self._resized(np.minimum([ratio, 1 / ratio], 1))
 
     def beside_face(self, rng: np.random.Generator) -> "Patch":
-        """The box moved to the corner or edge that, of a few tried, is farthest from the face."""
+        """Move the box onto background: to the farthest from the face of four random places."""
         extent = self.face[2:4] * rng.uniform(0.5, 0.9)
         room = np.subtract(self.image.shape[1::-1], extent).clip(0)
         corners = rng.uniform(-0.3, 1.3, (4, 2)).clip(0, 1) * room
@@ -67,12 +80,14 @@ class Patch:
         return Patch(self.image, face)
 
     def mirrored(self) -> "Patch":
+        """Flip the patch from left to right, and swap the left and right landmarks."""
         matrix = np.array([[-1.0, 0, self.image.shape[1]], [0, 1, 0]])
         patch = self._moved(np.asarray(cv2.flip(self.image, 1)), matrix)
         patch.face[LANDMARKS] = patch.face[LANDMARKS].reshape(5, 2)[MIRRORED_LANDMARKS].ravel()
         return patch
 
     def turned(self, degrees: float) -> "Patch":
+        """Rotate the patch anticlockwise by `degrees` about the centre of the face."""
         matrix = np.asarray(cv2.getRotationMatrix2D(self.centre.tolist(), degrees, 1), np.float64)
         size = self.image.shape[1::-1]
         image = cv2.warpAffine(self.image, matrix, size, borderMode=cv2.BORDER_REFLECT)

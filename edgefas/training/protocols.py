@@ -1,4 +1,4 @@
-"""Training on some sources and testing on another."""
+"""Runs the leave-one-source-out protocol, which measures how a recipe does on unseen sources."""
 
 import logging
 import re
@@ -24,9 +24,22 @@ def leave_one_out(
     output: Path,
     locator: str | None,
 ) -> Iterator[Result]:
-    """For each source, train without it and measure on it. `extra` is in every training set.
+    """For each source in turn, train without it and measure on it.
 
     Models are chosen this way, so the test split takes no part.
+
+    Args:
+        samples: The labelled data, from at least two sources.
+        extra: Samples that are added to every run and never left out.
+        recipe: The settings of every run.
+        output: The path from which each run's file name is derived.
+        locator: A locator's ONNX file, or None for the built-in one.
+
+    Yields:
+        The error rates on each left-out source. Under torchrun only the first process yields.
+
+    Raises:
+        InputError: There are fewer than two sources, or `train` refuses a run.
     """
     usable = [sample for sample in samples if sample.split in ("train", "val", None)]
     sources = sorted({sample.source for sample in usable})

@@ -1,4 +1,4 @@
-"""A recipe: everything that decides a training run, in one validated YAML file."""
+"""Defines and loads recipes: the YAML files that hold every setting of a training run."""
 
 import math
 from collections.abc import Sequence
@@ -25,100 +25,137 @@ _BUILT_IN = Path(__file__).with_name("recipes")
 
 
 class CaFas(Schema):
+    """The settings of CA-FAS, which trains a Gaussian for each class."""
+
     assignment: Assignment = "attack"
+    """How attacks are grouped into Gaussians. See `edgefas.training.classes.Classes`."""
     weight: NonNegativeFloat = 0.1
-    """Lambda of Eq. 4. Zero gives the paper's plain baseline."""
+    """The weight of the triplet loss, lambda in Eq. 4. Zero gives the paper's plain baseline."""
     margin: NonNegativeFloat = 0.25
-    """Of Eq. 2, in squared distance per feature."""
+    """The margin of the triplet loss in Eq. 2, in squared distance per feature."""
     refit: bool = False
-    """Ship Gaussians fitted to the exported network's features, not the trained ones."""
+    """Whether to store Gaussians fitted to the exported network, in place of the trained ones."""
 
 
 class DisE(Schema):
+    """The settings of DisE, which learns a variance so that poor pictures teach less."""
+
     enabled: bool = True
+    """Whether the network predicts a variance. Otherwise the variance is always 1."""
     kl_weight: NonNegativeFloat = 0.02
+    """The weight of the KL term, which pulls the variance towards its prior."""
     quality_prior: NonNegativeFloat = 0.0
     """The KL term pulls the variance to 1 plus this times the share of detail that augmentation
     destroyed. At 0 it is left to the cross-entropy to find poor pictures, as in the paper."""
 
 
 class Augment(Schema):
+    """Which augmentations are applied to the training examples."""
+
     camera: bool = True
-    """Exposure, colour, tilt, framing and an evened-out face size."""
+    """Whether to vary the exposure, colour, tilt, framing and face size."""
     low_quality: bool = True
-    """Defocus, motion blur, noise and JPEG."""
+    """Whether to add defocus, motion blur, noise and JPEG compression."""
     synthetic: tuple[Share, Share] = (0.0, 0.0)
     """The share of attacks that is made from live pictures, for view 0 and for view 1."""
     no_edge: Share = 0.1
-    """The share of those that fills the picture, so that content alone cannot give them away."""
+    """The share of synthetic attacks that fill the picture, so that no edge gives them away."""
     variety: bool = False
-    """Strong tilts, squeezing, infrared, stripes, door frames, side light and medical masks."""
+    """Whether to add strong tilts, squeezing, infrared, and the effects of `variety.py`."""
     hands: Share = 0.0
-    """The share of pictures with a painted hand, for the first stage. The second knows hands."""
+    """The share of the first stage's pictures that get a painted hand. The second needs none."""
     no_face: Share = 0.0
-    """The share of view 0's attacks that is background: a locator's slip must not read as live."""
+    """The share of view 0's attacks that show background, so that a false face is never live."""
 
 
 class Targets(Schema):
-    """What the thresholds are set for, on the validation split."""
+    """The error rates that the thresholds are set for, on the validation split."""
 
     apcer: tuple[Share, Share] = (0.02, 0.02)
-    """For the face alone, and with its surroundings."""
+    """The share of attacks that may pass (attack presentation classification error rate, APCER).
+
+    The first value is for a face alone, and the second for a face with its surroundings.
+    """
     reject_rate: Share = 0.03
-    """Of live faces that are unfamiliar, or whose face view vetoes them. With two stages these
-    are not rejected, but passed on to the second."""
+    """The share of live faces that may be called unfamiliar, or be vetoed by their face view.
+
+    With two stages these faces are not rejected, but passed on to the second.
+    """
     mask_rate: Share = 0.005
-    """Of live faces that the second stage may take for masks."""
+    """The share of live faces that the second stage may take for masks."""
     surroundings: Annotated[float, Field(ge=1)] = 1
-    """In face sizes. With less in the picture, the bundle judges a face alone."""
+    """The surroundings that a face needs, in face sizes. With less, the face is judged alone."""
 
 
 class Distillation(Schema):
+    """How the first stage learns from a larger network, its teacher."""
+
     checkpoint: Path | None = None
-    """By default the teacher is the second stage."""
+    """The teacher's checkpoint. By default the teacher is the second stage."""
     start: Share = 0.0
-    """The share of the steps that pass before it is asked, since it is slower than its student."""
+    """The share of the steps that run without the teacher, which is slower than its student."""
     weight: NonNegativeFloat = 1.0
-    """Of learning its probabilities."""
+    """The weight of the loss on the teacher's probabilities."""
     features: NonNegativeFloat = 2.0
-    """Of learning its features, which carry more than a probability does."""
+    """The weight of the loss on the teacher's features, which say more than a probability does."""
 
 
 class Tuning(Schema):
-    """Gentle tuning of a transformer, which keeps what its pretraining taught it."""
+    """How a transformer is fine-tuned without losing what its pretraining taught it."""
 
     blocks: PositiveInt = 4
     """How many of its last blocks are trained."""
     anchor: tuple[NonNegativeFloat, NonNegativeFloat] = (0.5, 2.0)
     """For each view, the weight of keeping its features near the pretrained network's."""
     features: PositiveInt = 256
-    """The principal components of the class token and the mean patch token that are kept."""
+    """How many principal components of the class token and the mean patch token are kept."""
 
 
 class SecondStage(Schema):
-    """Where the second stage differs from the first. It shares the rest of the recipe."""
+    """The settings in which the second stage differs from the first. It shares the others."""
 
     backbone: str = "vit_small_patch14_reg4_dinov2.lvd142m"
+    """The timm name of a plain vision transformer."""
     size: PositiveInt = 126
-    """The side of its views."""
+    """The side of its views, in pixels."""
     tuning: Tuning = Tuning()
+    """How it is fine-tuned."""
     length: PositiveFloat = 0.4
     """Its steps or epochs, as a share of the first stage's."""
     batch: PositiveInt = 32
+    """The number of examples in each of its steps."""
     learning_rate: PositiveFloat = 0.002
-    """Of its heads."""
+    """The learning rate of its heads."""
     backbone_share: PositiveFloat = 0.05
     """The share of that rate at which its blocks learn."""
 
 
 class Recipe(Schema):
+    """Every setting of a training run.
+
+    Attributes:
+        name: The bundle's name.
+        backbone: The timm name of the network.
+        pretrained: Whether training starts from the backbone's pretrained weights.
+        views: How each face is cut out of its frame.
+        ca_fas: The settings of the Gaussians.
+        dise: The settings of the learnt variance.
+        augment: The augmentations.
+        label_smoothing: How far the cross-entropy's targets move from 0 and 1 towards 0.5.
+        teacher: The settings of distillation, or None for no teacher.
+        schedule: The optimiser, and the length of the run.
+        precision: How the bundle stores its weights.
+        gates: The quality gates that the bundle stores.
+        targets: The error rates that its thresholds are set for.
+    """
+
     name: str = "custom"
     backbone: str = "resnet18.a1_in1k"
     pretrained: bool = True
     frozen: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share of the backbone's layers, from its input on, that is not trained."""
     tuning: Tuning | None = None
-    """With it, each view has a head of its own, and masks have a third."""
+    """Set it to fine-tune a transformer, with a head for each view and a third one for masks."""
     views: Views = Views()
     ca_fas: CaFas = CaFas()
     dise: DisE = DisE()
@@ -128,7 +165,7 @@ class Recipe(Schema):
     schedule: Schedule
     precision: Literal["int8", "fp32"] = "int8"
     fit_samples: PositiveInt = 12_000
-    """Training views that the exported network's Gaussians are fitted or scaled on."""
+    """How many training examples the exported network's Gaussians are fitted or scaled on."""
     gates: Gates = Gates()
     targets: Targets = Targets()
     card: FilePath | None = None
@@ -137,7 +174,7 @@ class Recipe(Schema):
     """The second stage, which is asked about the faces that this one does not find clear."""
 
     def of_second_stage(self) -> "Recipe | None":
-        """The second stage's own recipe, if there is one."""
+        """Return the second stage's own recipe, or None if there is no second stage."""
         if self.second is None:
             return None
         schedule = self.schedule.model_dump() | {
@@ -153,17 +190,26 @@ class Recipe(Schema):
             dise=DisE(enabled=False),
             augment=self.augment.model_copy(update={"hands": 0.0}),
             schedule=Schedule.model_validate(schedule),
-            fit_samples=math.ceil(self.fit_samples / 2),  # it has fewer features, and is slow
+            fit_samples=math.ceil(self.fit_samples / 2),  # It is slow and has fewer features.
             **{key: getattr(self, key) for key in _SHARED_BY_STAGES},
         )
 
 
 def built_in_recipes() -> list[str]:
+    """Return the names of the recipes that come with edgefas."""
     return sorted(path.stem for path in _BUILT_IN.glob("*.yaml"))
 
 
 def load_recipe(name: str, changes: Sequence[str] = ()) -> Recipe:
-    """A built-in recipe or a file, with changes such as `schedule.steps=100`."""
+    """Read a recipe, apply changes to it and validate it.
+
+    Args:
+        name: The name of a built-in recipe, or the path of a YAML file.
+        changes: Settings to replace, each written like `schedule.steps=100`.
+
+    Raises:
+        InputError: There is no such recipe, or a key or a value is wrong.
+    """
     path = _BUILT_IN / f"{name}.yaml" if name in built_in_recipes() else Path(name)
     if not path.exists():
         raise InputError(f"No recipe {name!r}. Give a file, or {', '.join(built_in_recipes())}.")

@@ -1,4 +1,8 @@
-"""Draws training views: live and attack evenly, small sources favoured, each newly augmented."""
+"""Draws augmented views of faces for training.
+
+Live faces and attacks are drawn equally often, and small sources more often than their size alone
+would give.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,7 +29,15 @@ MASK = "mask"
 
 
 class Example(NamedTuple):
-    """One augmented view, and what training needs to know about it."""
+    """One augmented view, and what training needs to know about it.
+
+    Attributes:
+        pixels: The view, as uint8 BGR.
+        view: 0 for the face's own view, 1 for the view with its surroundings.
+        live: Whether it shows a live face.
+        gaussian: The index of its Gaussian, or NEAREST_ATTACK.
+        is_mask: Whether it shows a mask attack.
+    """
 
     pixels: NDArray[np.uint8]
     view: int
@@ -33,13 +45,16 @@ class Example(NamedTuple):
     gaussian: int
     is_mask: bool
     detail_lost: float
-    """From 0 to 1: how much the blur, the noise and the shrinking destroyed."""
+    """How much detail the blur, the noise and the shrinking destroyed, from 0 to 1."""
     face: int
     """The index of the face that it was made from."""
 
 
 class _Pool:
-    """A source with four times the faces, or 32 times the people, is drawn twice as often."""
+    """Draws from a set of faces, with a weight for each source, label and material.
+
+    A source with four times the faces, or 32 times the people, is drawn twice as often.
+    """
 
     def __init__(self, faces: Sequence[LocatedFace], members: list[int]) -> None:
         samples = [faces[index].sample for index in members]
@@ -56,17 +71,27 @@ class _Pool:
 
 
 class Sampler:
+    """Makes training examples from faces. Calling it draws one.
+
+    Args:
+        faces: The training split, with live faces and attacks for every view.
+        recipe: Gives the views, the augmentations and the assignment to Gaussians.
+
+    Attributes:
+        classes: The Gaussians that the examples belong to.
+    """
+
     def __init__(self, faces: Sequence[LocatedFace], recipe: Recipe) -> None:
         self._faces, self._views, self._augment = faces, recipe.views, recipe.augment
         # A wider context view has room for edges that lie farther from the face.
         self._reach = max(((recipe.views.context or 1) - 1) / (_USUAL_CONTEXT - 1), 1)
-        # Filled now. Filled between steps, its pieces would pin the heap's freed activations, and
-        # each loader process would make a copy.
+        # The cache is filled before training. Patches allocated between steps would fragment the
+        # heap, so that freed activations stay resident, and each loader process would make a copy.
         self._cache: list[Patch] = []
-        room = _CACHE_BYTES
-        while room > 0 and len(self._cache) < len(faces):
+        free_bytes = _CACHE_BYTES
+        while free_bytes > 0 and len(self._cache) < len(faces):
             self._cache.append(self._patch(len(self._cache)))
-            room -= self._cache[-1].image.nbytes
+            free_bytes -= self._cache[-1].image.nbytes
         self._pools: dict[tuple[int, bool], _Pool] = {}
         for view in range(recipe.views.count):
             for live in (True, False):
@@ -82,7 +107,7 @@ class Sampler:
         self.classes = Classes.of(recipe.ca_fas.assignment, kinds)
 
     def _margin(self, view: int) -> float:
-        """In face sizes, with room to turn and shift the view."""
+        """Return the margin around a face, in face sizes, that lets a view turn and shift."""
         return (self._views.context or 1) * 0.62 - 0.45 if view else 0.35
 
     def _patch(self, index: int) -> Patch:
@@ -95,12 +120,12 @@ class Sampler:
         patch = patch.at_most(1.5 * self._views.size)
         return Patch(patch.image.copy(), patch.face)  # a slice would keep the whole frame alive
 
-    def _room(self, rng: np.random.Generator) -> Patch:
-        """A live face, with surroundings if any has them."""
+    def _background(self, rng: np.random.Generator) -> Patch:
+        """Draw a live face's patch, whose surroundings serve as a background."""
         return self._patch(self._pools[self._views.count - 1, True].draw(rng))
 
     def _reframed(self, patch: Patch, view: int, rng: np.random.Generator) -> Patch:
-        """Another tilt and framing, and a box as unsteady as a locator's."""
+        """Change the tilt and the framing, and jitter the box as a locator does."""
         if self._augment.variety and rng.random() < 0.14:
             patch = patch.turned(rng.uniform(-38, 38))
         elif rng.random() < 0.5:
@@ -115,8 +140,8 @@ class Sampler:
         return Patch(patch.image, face)
 
     @staticmethod
-    def _dressed(patch: Patch, view: int, is_mask: bool, rng: np.random.Generator) -> Patch:
-        """Other clothes, surroundings and light, for a face that is about to be recaptured too."""
+    def _with_variety(patch: Patch, view: int, is_mask: bool, rng: np.random.Generator) -> Patch:
+        """Paint other clothes, surroundings and light. This comes before any synthetic attack."""
         if view and rng.random() < 0.1:
             patch = variety.striped_clothes(patch, rng)
         if view and rng.random() < 0.1:
@@ -126,13 +151,19 @@ class Sampler:
         return variety.side_light(patch, rng) if rng.random() < 0.16 else patch
 
     def batches(self, count: int, size: int = 16) -> Iterator[Example]:
-        """The same `count` examples at every call, in batches: each field is an array."""
+        """Yield the same examples at every call, in batches in which each field is an array.
+
+        Args:
+            count: The number of examples. It is rounded up to whole batches.
+            size: The number of examples in a batch.
+        """
         rng = np.random.default_rng(0)
         for _ in range(0, count, size):
             columns: Any = zip(*(self(rng) for _ in range(size)), strict=True)
             yield Example._make(map(np.array, columns))
 
     def __call__(self, rng: np.random.Generator) -> Example:
+        """Draw one example, which depends on the state of `rng` alone."""
         augment, size = self._augment, self._views.size
         view = int(self._views.count > 1 and rng.random() < 0.42)
         live = bool(rng.random() < 0.5)
@@ -141,7 +172,11 @@ class Sampler:
         label, source = self._faces[index].sample.label, self._faces[index].sample.source
         patch = self._patch(index)
         if not (live or view) and rng.random() < augment.no_face:
-            patch, label, source = self._room(rng).beside_face(rng), UNKNOWN_ATTACK, _SYNTHETIC
+            patch, label, source = (
+                self._background(rng).beside_face(rng),
+                UNKNOWN_ATTACK,
+                _SYNTHETIC,
+            )
 
         patch = patch.around(self._margin(view))
         # Replayed faces are smaller than live ones, and size must not become the cue.
@@ -152,13 +187,13 @@ class Sampler:
             )
         patch = patch.at_most(face_size)
         if augment.variety:
-            patch = self._dressed(patch, view, label == MASK, rng)
+            patch = self._with_variety(patch, view, label == MASK, rng)
         if augment.hands and rng.random() < augment.hands:
             patch = variety.raised_hand(patch, rng)
         if synthetic:
             label, source = str(rng.choice(SYNTHETIC_LABELS, p=(0.3, 0.7))), _SYNTHETIC
             reach = self._reach if rng.random() >= augment.no_edge else None
-            patch = recapture(patch, label, self._room(rng).image, reach, rng)
+            patch = recapture(patch, label, self._background(rng).image, reach, rng)
         if rng.random() < 0.5:
             patch = patch.mirrored()
         if augment.camera:

@@ -1,4 +1,4 @@
-"""How long and how fast a network is trained."""
+"""Defines how long a network is trained, and with which optimiser and learning rate."""
 
 import math
 from typing import Literal
@@ -9,15 +9,27 @@ from edgefas._helpers.schema import Schema
 
 
 class Schedule(Schema):
+    """The length of a training run and the settings of its optimiser.
+
+    Attributes:
+        steps: The number of batches to train on.
+        epochs: The number of passes over the data. It is used only if `steps` is 0.
+        batch: The number of examples in a step, over all processes.
+        optimizer: Which optimiser is used.
+        learning_rate: The rate at the end of the warm-up.
+        backbone_share: The share of that rate at which the backbone learns.
+        momentum: SGD's momentum, or AdamW's first beta.
+        weight_decay: The decay of weight matrices and filters. Biases and norms have none.
+        warmup_steps: The number of steps over which the rate rises.
+        seed: The seed of the initial weights and of every example.
+    """
+
     steps: NonNegativeInt = 0
     epochs: NonNegativeFloat = 0
-    """Counts only where `steps` is not given."""
     batch: PositiveInt = 64
-    """Samples a step, over all processes."""
     optimizer: Literal["sgd", "adamw", "muon"] = "sgd"
     learning_rate: PositiveFloat = 0.01
     backbone_share: PositiveFloat = 1
-    """The share of that rate at which the backbone learns."""
     momentum: NonNegativeFloat = 0.9
     weight_decay: NonNegativeFloat = 5e-4
     warmup_steps: NonNegativeInt = 0
@@ -30,13 +42,13 @@ class Schedule(Schema):
         return self
 
     def for_samples(self, count: int) -> "Schedule":
-        """With its epochs turned into steps."""
+        """Return the schedule with its epochs turned into steps, for `count` training samples."""
         return self.model_copy(
             update={"steps": self.steps or math.ceil(self.epochs * count / self.batch)}
         )
 
     def rate_at(self, step: int) -> float:
-        """A linear warm-up, then a cosine decay to zero."""
+        """Return the learning rate at `step`: a linear warm-up, then a cosine decay to zero."""
         if step < self.warmup_steps:
             return self.learning_rate * (step + 1) / self.warmup_steps
         done = (step - self.warmup_steps) / (self.steps - self.warmup_steps)

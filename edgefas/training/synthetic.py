@@ -1,4 +1,4 @@
-"""Prints and replays made from live pictures, for the variety that recorded attacks lack."""
+"""Makes synthetic prints and replays from live pictures, since recorded attacks lack variety."""
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ def _grid(image: Image) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
 
 
 def _wave(image: Image, rng: np.random.Generator, period: float) -> NDArray[np.float32]:
-    """The phase of slightly bent stripes."""
+    """Return the phase of slightly bent stripes at each pixel."""
     x, y = _grid(image)
     angle = rng.uniform(0, np.pi)
     bend = rng.normal(0, 0.25, 2) / max(image.shape)
@@ -28,7 +28,7 @@ def _wave(image: Image, rng: np.random.Generator, period: float) -> NDArray[np.f
 
 
 def _glare(patch: Patch, rng: np.random.Generator) -> NDArray[np.float32]:
-    """A lamp or a window mirrored in a flat, shiny surface."""
+    """Return the light that a lamp or a window adds when a shiny surface reflects it."""
     x, y = _grid(patch.image)
     centre = (patch.centre + rng.normal(0, 0.5, 2) * patch.face_size).tolist()
     angle = rng.uniform(0, np.pi)
@@ -43,7 +43,7 @@ def _glare(patch: Patch, rng: np.random.Generator) -> NDArray[np.float32]:
 def _reproduce(
     patch: Patch, label: str, room: Image, has_edge: bool, rng: np.random.Generator
 ) -> Image:
-    """The picture as a screen or a printer gives it back."""
+    """Return the picture as a screen shows it or a printer prints it."""
     has_grain, has_glare = rng.random() < 0.45, rng.random() < 0.5
     # With no edge and no other trace it would only be a live face on another camera.
     has_grain = has_grain or not (has_edge or (has_glare and rng.random() < 0.6))
@@ -80,6 +80,7 @@ def _reproduce(
 def _outline(
     corners: NDArray[np.floating], grow: NDArray[np.floating] | float
 ) -> NDArray[np.int32]:
+    """Return a quadrilateral's corners, each moved outward by `grow` pixels."""
     outward = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
     return np.rint(corners + outward * grow).astype(np.int32)
 
@@ -87,7 +88,7 @@ def _outline(
 def _hold_up(
     patch: Patch, picture: Image, label: str, room: Image, reach: float, rng: np.random.Generator
 ) -> Image:
-    """The picture on a phone, a tablet or a sheet, held in front of the room."""
+    """Draw the picture on a phone, a tablet or a sheet that is held in front of the room."""
     size, (x, y, width, height) = patch.face_size, patch.face[:4].tolist()
     left, right = (
         log_uniform(rng, 0.08, 0.8 * reach) * np.exp(rng.normal(0, 0.35, 2)) * size
@@ -133,9 +134,18 @@ def _hold_up(
 def recapture(
     patch: Patch, label: str, room: Image, reach: float | None, rng: np.random.Generator
 ) -> Patch:
-    """A live face as a print or a replay.
+    """Turn a live face into a print or a replay.
 
-    `reach` scales how far from the face its edge may lie. With None it fills the frame.
+    Args:
+        patch: The live face.
+        label: "print" or "replay".
+        room: A picture to show behind the attack and reflected in its glass.
+        reach: Scales how far from the face the attack's edge may lie. With None the attack fills
+            the picture and has no edge.
+        rng: The source of every random choice.
+
+    Returns:
+        The attack, with the face in the same place.
     """
     # A random piece of the room, so that its own face is not always hidden behind the attack.
     top, left = (rng.random(2) * 0.4 * room.shape[:2]).astype(int)

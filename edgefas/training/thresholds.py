@@ -9,7 +9,7 @@ import numpy as np
 from edgefas.bundle import Bundle
 from edgefas.errors import InputError
 from edgefas.fitting.features import FeatureTable
-from edgefas.fitting.known_attacks import remember
+from edgefas.fitting.known_attacks import select_known_attacks
 from edgefas.fitting.thresholds import fit_thresholds
 from edgefas.pipeline.policy import Thresholds
 from edgefas.pipeline.scores import FaceScores
@@ -18,7 +18,7 @@ from edgefas.training.recipe import Targets
 _NEVER = 1e6
 """A logit that no face reaches."""
 _MARGIN = 0.5
-"""In logits. The next camera's extremes lie beyond those of the few that were seen."""
+"""A safety margin in logits, since a new camera gives more extreme scores than the few seen."""
 _DISTANCE_MARGIN = 1.5
 """A new room or shirt moves a live face this much farther out than any that was seen."""
 _MAX_MASK_LOGIT = 2.0
@@ -28,9 +28,16 @@ _MAX_MASK_LOGIT = 2.0
 def deciding_thresholds(
     live: Sequence[FaceScores], attacks: Sequence[FaceScores], apcer: float, targets: Targets
 ) -> Thresholds:
-    """The second stage's thresholds. Nobody is asked after it, so each must spare live faces."""
+    """Set the second stage's thresholds. Its verdict is final, so each must spare live faces.
+
+    Args:
+        live: The scores of the validation split's live faces.
+        attacks: The scores of its attacks.
+        apcer: The share of attacks that may pass (attack presentation classification error rate).
+        targets: Gives the share of live faces that may be taken for masks.
+    """
     plain = fit_thresholds(live, attacks, apcer, 0)
-    mask_logit = np.quantile([e.face_logit for e in live], targets.mask_rate, method="lower")
+    mask_logit = np.quantile([s.face_logit for s in live], targets.mask_rate, method="lower")
     return Thresholds(
         live_logit=plain.live_logit,
         spoof_logit=plain.spoof_logit,
@@ -42,16 +49,22 @@ def deciding_thresholds(
 def routing_thresholds(
     live: Sequence[FaceScores], attacks: Sequence[FaceScores], targets: Targets
 ) -> Thresholds:
-    """The first stage's thresholds: a face is clear only beyond every face of the other class.
+    """Set the first stage's thresholds, which decide what is passed on to the second stage.
 
-    A face without surroundings is never clearly live, since a small network cannot tell it from
-    a mask that it has not seen.
+    A face is clear only if it scores beyond every face of the other class. A face without
+    surroundings is never clearly live, since a small network cannot tell it from a mask that it has
+    not seen.
+
+    Args:
+        live: The scores of the validation split's live faces.
+        attacks: The scores of its attacks.
+        targets: Gives the share of live faces that may be passed on as unfamiliar or vetoed.
     """
     plain = fit_thresholds(live, attacks, 0, targets.reject_rate)
-    face_logit = np.quantile([e.face_logit for e in live], targets.reject_rate, method="lower")
+    face_logit = np.quantile([s.face_logit for s in live], targets.reject_rate, method="lower")
     return Thresholds(
         live_logit=plain.live_logit + _MARGIN if live[0].views > 1 else _NEVER,
-        spoof_logit=min(*(e.logit for e in live), plain.spoof_logit) - _MARGIN,
+        spoof_logit=min(*(s.logit for s in live), plain.spoof_logit) - _MARGIN,
         min_face_logit=max(float(face_logit), 0),
         max_distance=plain.max_distance,
     )
@@ -77,7 +90,7 @@ def _stage_with_thresholds(
         else:
             thresholds.append(fit_thresholds(live, attacks, apcer, targets.reject_rate))
         typical.append(float(np.median([item.distance for item in live])))
-        known.append(remember(table, stage, views))
+        known.append(select_known_attacks(table, stage, views))
     changed = stage.changed(
         thresholds=thresholds, typical_distance=typical, known_attacks=list(map(len, known))
     )
@@ -88,9 +101,9 @@ def with_thresholds(draft: Bundle, table: FeatureTable, targets: Targets) -> Bun
     """Give each stage its thresholds, and what calibration needs to know of the validation split.
 
     Args:
-        draft: The bundle, complete but for these.
-        measured: Its stages' outputs on the validation faces.
-        targets: What the thresholds are set for.
+        draft: The bundle, with its networks, Gaussians and corrections.
+        table: Its stages' outputs on the validation faces.
+        targets: The error rates that the thresholds are set for.
 
     Raises:
         InputError: The live faces or the attacks all fail the quality gates.

@@ -1,4 +1,4 @@
-"""Training an anti-spoofing model, from samples to a bundle."""
+"""Trains an anti-spoofing model on labelled samples and writes its bundle."""
 
 import hashlib
 import json
@@ -28,7 +28,8 @@ from edgefas.training.transformer import TransformerNetwork, TransformerObjectiv
 
 log = logging.getLogger(__name__)
 _EMBEDDING_SAMPLES = 2048
-# These act after training, so changing them exports a finished checkpoint again.
+# These settings act only after training. They are left out of a run's identity, so a run with new
+# values exports the finished checkpoint again.
 _FINISHING = {
     "name": True,
     "precision": True,
@@ -42,6 +43,7 @@ _FINISHING = {
 
 
 def _identity(recipe: Recipe, faces: Sequence[LocatedFace]) -> str:
+    """Describe a run's settings and data, so that no other run resumes from its checkpoint."""
     listing = [
         (f.sample.path.name, f.sample.source, f.sample.label, f.sample.position) for f in faces
     ]
@@ -52,7 +54,11 @@ def _identity(recipe: Recipe, faces: Sequence[LocatedFace]) -> str:
 
 
 def load_network(checkpoint: Path) -> SpoofNetwork | TransformerNetwork:
-    """The float network that a checkpoint of `edgefas train` holds."""
+    """Load the float network from a `checkpoint` of `edgefas train`, in evaluation mode.
+
+    Raises:
+        InputError: The file is not such a checkpoint.
+    """
     saved = Checkpoint.load(checkpoint)
     try:
         recipe = Recipe.model_validate(json.loads(saved.identity)["recipe"])
@@ -69,7 +75,18 @@ def load_network(checkpoint: Path) -> SpoofNetwork | TransformerNetwork:
 def train_stage(
     recipe: Recipe, faces: Sequence[LocatedFace], checkpoint: Path, teacher: Any = None
 ) -> TrainedStage:
-    """Train one network, or resume its training."""
+    """Train one stage's network, or resume its training.
+
+    Args:
+        recipe: The stage's own recipe.
+        faces: The located faces. Only those of the training split are used.
+        checkpoint: The file that the state is saved to and resumed from.
+        teacher: A trained network to distil from, if any.
+
+    Raises:
+        InputError: The backbone cannot be loaded, or the checkpoint belongs to another run.
+        Error: Training diverged.
+    """
     training = [face for face in faces if face.sample.split == "train"]
     sampler = Sampler(training, recipe)
     names = sampler.classes.names
@@ -100,15 +117,29 @@ def train(
     output: Path,
     locator: StrPath | None = None,
 ) -> Bundle | None:
-    """Write the bundle to `output`, with its float checkpoints beside it. Run again, it resumes.
+    """Train a model and write its bundle. The same call again resumes an interrupted run.
 
-    The test split is never opened, and `extra` is never held out.
-    Under torchrun, all processes but the first return None.
+    Args:
+        samples: The labelled data. Those with no split are given one. The test split is never
+            opened.
+        extra: Samples that are used as they are and never held out.
+        recipe: The settings of the run.
+        output: The bundle to write. The checkpoints are kept beside it.
+        locator: A locator's ONNX file, or None for the built-in one.
+
+    Returns:
+        The bundle. Under torchrun, all processes but the first return None.
+
+    Raises:
+        InputError: A split lacks live faces or attacks, or `output` or its checkpoint belongs to
+            another run.
+        ModelError: A precision variant has drifted from the float network.
+        Error: Training diverged.
     """
     check_training_destination(output, checkpoint_of(output).exists())
     usable = [sample for sample in with_splits(samples) if sample.split in ("train", "val")]
     locate = CpuLocator(Locator.load(locator), MIN_FACE_SIZE)
-    faces = [cut.face for cut in cut_faces([*usable, *extra], recipe.views, locate)]
+    faces = [views.face for views in cut_faces([*usable, *extra], recipe.views, locate)]
     for split in ("train", "val"):
         require_both_classes(faces, split, recipe.views.count)
 

@@ -1,4 +1,4 @@
-"""A pretrained vision transformer that is tuned gently, as the second stage is.
+"""Defines the second stage's network: a pretrained vision transformer that is lightly fine-tuned.
 
 Frozen features judge a face's surroundings best, and tuned ones judge the face itself best. So only
 the last blocks learn, and their features are held near those that they gave before.
@@ -23,7 +23,23 @@ FACE_SHARE = 0.35
 
 
 class TransformerNetwork(nn.Module):
-    """What is deployed: a view's features, and the four columns of edgefas.pipeline.scores."""
+    """The deployed transformer, which gives a view's features and the four columns of its head.
+
+    The columns are the face view's logit, a variance of 1, the context view's logit, and the logit
+    that the face is not a mask.
+
+    Args:
+        recipe: Gives the backbone, the view's size and the `tuning` settings.
+        pretrained: Whether to load the backbone's pretrained weights.
+
+    Attributes:
+        size: The side of its input, in pixels.
+        width: The number of features.
+        first_tuned: The index of the first block that is trained.
+
+    Raises:
+        InputError: The backbone is not a plain vision transformer.
+    """
 
     def __init__(self, recipe: Recipe, pretrained: bool) -> None:
         super().__init__()
@@ -40,37 +56,49 @@ class TransformerNetwork(nn.Module):
         self.head = nn.Linear(self.width, 4)
         nn.init.zeros_(self.head.weight)
         self.head.bias.data = torch.tensor([0.0, 1, 0, 0])  # the variance stays 1
-        # The policy takes the mean of the views' logits, so this weights that mean.
+        # The policy takes the plain mean of the views' logits. Scaling them here weights that mean.
         share = FACE_SHARE if recipe.views.count > 1 else 0.5
         self.emphasis = nn.Buffer(torch.tensor([2 * share, 1, 2 - 2 * share, 1]), persistent=False)
 
     def frozen_tokens(self, image: Tensor) -> Tensor:
-        """What the first tuned block reads."""
+        """Run the normalised pictures in `image` up to the first tuned block."""
         backbone = self.backbone
         # timm has no public call that gives the tokens with their prefix and can be exported.
         tokens = backbone.norm_pre(backbone._pos_embed(backbone.patch_embed(image)))
         return backbone.blocks[: self.first_tuned](tokens)
 
     def pooled(self, tokens: Tensor, blocks: nn.Module | None = None) -> Tensor:
-        """The class token and the mean patch token, after the tuned blocks or the given ones."""
+        """Run the last blocks, and join the class token with the mean patch token.
+
+        Args:
+            tokens: The result of `frozen_tokens`.
+            blocks: Blocks to run in place of the tuned ones.
+        """
         blocks = blocks or self.backbone.blocks[self.first_tuned :]
         tokens = self.backbone.norm(blocks(tokens))
         return torch.cat([tokens[:, 0], tokens[:, self.backbone.num_prefix_tokens :].mean(1)], 1)
 
     def features(self, image: Tensor) -> Tensor:
+        """Return the (N, width) features of the normalised pictures in `image`."""
         return self.embedding(self.pooled(self.frozen_tokens(image)))
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the features and the head's output for the normalised pictures in `image`."""
         features = self.features(image)
         weight, bias = self.head.weight * self.emphasis[:, None], self.head.bias * self.emphasis
         return features, functional.linear(features, weight, bias)
 
 
 class TransformerObjective(nn.Module):
-    """The network with its losses."""
+    """A TransformerNetwork together with its training losses.
+
+    Args:
+        recipe: Gives the network and the weights of the losses.
+        pretrained: Whether to load the backbone's pretrained weights.
+    """
 
     gaussians = None
-    """None are trained: they are fitted to the exported network's features."""
+    """No Gaussians are trained here. They are fitted to the exported network's features."""
 
     def __init__(self, recipe: Recipe, pretrained: bool) -> None:
         super().__init__()
@@ -82,7 +110,11 @@ class TransformerObjective(nn.Module):
 
     @torch.no_grad()
     def fit_embedding(self, batches: Iterable[Tensor]) -> None:
-        """Make the embedding the principal components of these pixels' standardised features."""
+        """Set the embedding to the principal components of the standardised features.
+
+        Args:
+            batches: Training views, as uint8 NHWC.
+        """
         network = self.network
         parts = [network.pooled(network.frozen_tokens(normalise(pixels))) for pixels in batches]
         pooled = torch.cat(parts).double()
@@ -103,7 +135,7 @@ class TransformerObjective(nn.Module):
         detail_lost: Tensor,
         face: Tensor,
     ) -> dict[str, Tensor]:
-        """The losses by name, for a batch of the sampler's examples."""
+        """Return the losses by name. The arguments are the fields of `Example`, batched."""
         network, recipe = self.network, self.recipe
         assert recipe.tuning
         with torch.no_grad():
@@ -115,10 +147,10 @@ class TransformerObjective(nn.Module):
             target = smoothed(live, recipe.label_smoothing)
             cross_entropy = functional.binary_cross_entropy_with_logits
             # The mask head sees live faces and masks only, so that it need not explain prints.
-            is_its_case = (view == 0) & (live | is_mask)
+            is_for_mask_head = (view == 0) & (live | is_mask)
             drift = ((pooled - before) / self.spread).square().mean(1)
             return {
                 "cross-entropy": cross_entropy(live_logits(head, view), target),
-                "mask": cross_entropy(head[:, NOT_MASK_LOGIT], target, is_its_case.float()),
+                "mask": cross_entropy(head[:, NOT_MASK_LOGIT], target, is_for_mask_head.float()),
                 "anchor": (drift * drift.new_tensor(recipe.tuning.anchor)[view]).mean(),
             }

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from edgefas.training.camera import Image, log_uniform
 from edgefas.training.patches import Patch
 
-# In face boxes, measured from the box's top left corner.
+# These outlines are in units of the face's box, measured from its top left corner.
 _TORSO = np.array(
     [(0.2, 1.08), (0.5, 1.2), (0.8, 1.08), (1.6, 1.35), (1.9, 3), (-0.9, 3), (-0.6, 1.35)]
 )
@@ -24,17 +24,18 @@ _MASK_COLOURS = ((225, 195, 150), (235, 230, 228), (35, 32, 32), (190, 205, 150)
 
 
 def _in_pixels(patch: Patch, points: NDArray[np.floating]) -> NDArray[np.int32]:
+    """Convert points from face boxes, measured from the box's top left corner, to pixels."""
     return np.rint(patch.face[:2] + points * patch.face[2:4]).astype(np.int32)
 
 
 def _filled(patch: Patch, outline: NDArray[np.floating]) -> Image:
-    """A mask of the polygon, from 0 to 255."""
+    """Return a mask that is 255 inside the polygon and 0 outside."""
     mask = np.zeros(patch.image.shape[:2], np.uint8)
     return np.asarray(cv2.fillPoly(mask, [_in_pixels(patch, outline)], [255], cv2.LINE_AA))
 
 
 def _person(patch: Patch) -> Image:
-    """A rough mask of the head and the shoulders."""
+    """Return a rough mask of the head and the shoulders."""
     centre, corner = _in_pixels(patch, np.array([(0.5, 0.42), (1.15, 1.17)]))
     mask = _filled(patch, _TORSO)
     return np.asarray(
@@ -43,19 +44,19 @@ def _person(patch: Patch) -> Image:
 
 
 def _blend(patch: Patch, paint: Image, mask: Image, softness: float) -> Patch:
-    """`paint` where the mask is 255. `softness` is the width of the edge, in face sizes."""
+    """Apply `paint` where `mask` is 255. `softness` is the width of the edge, in face sizes."""
     reach = int(softness * patch.face_size) + 1
     share = cv2.blur(mask, (reach, reach)).astype(np.float32) / 255
     return Patch(np.asarray(cv2.blendLinear(paint, patch.image, share, 1 - share)), patch.face)
 
 
 def _light_on_face(patch: Patch) -> float:
-    """About 1 in good light."""
+    """Return the face's brightness as a factor, which is about 1 in good light."""
     return float(np.clip(patch.around(0).image.mean() / 130, 0.25, 1.1))
 
 
 def striped_clothes(patch: Patch, rng: np.random.Generator) -> Patch:
-    """Stripes or checks on the shoulders, which look like a screen's moire."""
+    """Paint stripes or checks on the shoulders, which look like a screen's moire."""
     height, width = patch.image.shape[:2]
     x, y = np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)[:, None]
     period = max(patch.face_size * log_uniform(rng, 0.04, 0.35), 2.5)
@@ -73,7 +74,7 @@ def striped_clothes(patch: Patch, rng: np.random.Generator) -> Patch:
 
 
 def frame_behind_head(patch: Patch, rng: np.random.Generator) -> Patch:
-    """A door frame or a window, which looks like a screen's edge but passes behind the person."""
+    """Paint a door frame or a window, which is like a screen's edge but lies behind the person."""
     width = rng.uniform(2.1, 3.5)
     left = 0.5 - width * rng.uniform(0.15, 0.85)
     right = left + width
@@ -93,7 +94,7 @@ def frame_behind_head(patch: Patch, rng: np.random.Generator) -> Patch:
 
 
 def medical_mask(patch: Patch, rng: np.random.Generator) -> Patch:
-    """A pleated cloth over the nose and the mouth. Its wearer is as live as before."""
+    """Paint a pleated cloth over the nose and the mouth. The face keeps its label."""
     colour = np.add(_MASK_COLOURS[rng.integers(len(_MASK_COLOURS))], rng.normal(0, 10, 3))
     grey = cv2.cvtColor(patch.image, cv2.COLOR_BGR2GRAY)
     shading = cv2.blur(grey, (int(patch.face_size / 5) + 1,) * 2).astype(np.float32)
@@ -106,7 +107,7 @@ def medical_mask(patch: Patch, rng: np.random.Generator) -> Patch:
 
 
 def side_light(patch: Patch, rng: np.random.Generator) -> Patch:
-    """One side of the face in shadow, and often darker skin, whose highlights stay bright."""
+    """Put one side of the face in shadow, and often darken the skin but not its highlights."""
     if rng.random() < 0.6:
         darker = 255 * np.linspace(0, 1, 256) ** rng.uniform(1.3, 2.1)
         paint = np.asarray(cv2.LUT(patch.image, darker.astype(np.uint8)))
@@ -120,8 +121,11 @@ def side_light(patch: Patch, rng: np.random.Generator) -> Patch:
 
 
 def raised_hand(patch: Patch, rng: np.random.Generator) -> Patch:
-    """A hand near the face. In recorded data fingers mostly hold a phone, but alone they prove
-    nothing."""
+    """Paint a hand near the face.
+
+    In recorded data fingers mostly hold a phone, so a network would learn that a hand means an
+    attack.
+    """
     size, paint = patch.face_size, patch.image.copy()
     cheeks = patch.around(-0.25).image
     skin = (cheeks if cheeks.size else paint).mean((0, 1)) * rng.uniform(0.85, 1.35)

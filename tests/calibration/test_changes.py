@@ -12,7 +12,7 @@ from edgefas.calibration.changes import fit_site
 from edgefas.calibration.goals import Goals
 from edgefas.calibration.screening import refuse_attacks_as_live
 from edgefas.calibration.tracks import number_tracks
-from edgefas.fitting.known_attacks import known_attack_scores, passing_logits, remember
+from edgefas.fitting.known_attacks import known_attack_scores, passing_logits, select_known_attacks
 from edgefas.fitting.lineage import with_account
 from tests.toy_stages import with_limits
 
@@ -107,7 +107,7 @@ def test_a_result_that_lets_more_known_attacks_in_is_refused(cascade, table, one
 def test_known_attacks_keep_every_logit(cascade, table):
     faces, stage = table.second[~table.live], cascade.second
     faces = replace(faces, heads=faces.heads + np.float32([0, 0, 2, 7]))
-    remembered = tuple(remember(faces, stage, views) for views in (1, 2))
+    remembered = tuple(select_known_attacks(faces, stage, views) for views in (1, 2))
     for views in (1, 2):
         ours = known_attack_scores(replace(stage, known_attacks=remembered), views)
         theirs = sorted(faces.case(stage, views)[1], key=lambda item: -item.logit)
