@@ -1,4 +1,4 @@
-"""From evidence to a verdict. One policy serves every back end."""
+"""Decides a face's verdict from its scores. Every back end uses this one policy."""
 
 import math
 from collections.abc import Sequence
@@ -12,24 +12,33 @@ from edgefas.pipeline.scores import FARTHEST, FaceScores
 from edgefas.results import Face, Reason, Verdict
 
 MIN_FACE_SIZE = 48
-_DOUBTS = (Reason.AMBIGUOUS, Reason.UNFAMILIAR)
+_SECOND_STAGE_REASONS = (Reason.AMBIGUOUS, Reason.UNFAMILIAR)
 
 
 class Gates(Schema):
-    """A capture past any of these is too poor to call either way."""
+    """The limits on a capture's quality. A face past any of them is uncertain.
+
+    Each limit applies to the field of `Quality` that has the same name.
+    """
 
     min_visible: float = 0.5
     min_brightness: float = 20
     max_glare: float = 0.5
     max_glare_to_accuse: float = 0.03
-    """Burnt-out skin looks like a screen, so past this a would-be spoof is only too bright."""
+    """Overexposed skin looks like a screen, so past this glare `spoof` becomes `too_bright`."""
     min_colour: float = 1.0
     min_sharpness: float = 0.15
     max_noise: float = 4.5
 
     def for_view(self, size: int) -> "Gates":
-        """The defaults suit 128 px. Detail reads as noise in a smaller view, and as blur in a
-        larger one, so the limits that were not given are loosened."""
+        """Return these gates, adapted to a view of another size than 128 pixels.
+
+        Detail looks like noise in a smaller view, and like blur in a larger one. So those two
+        limits are loosened, unless they were set explicitly.
+
+        Args:
+            size: The side of the view, in pixels.
+        """
         loosened = {
             "max_noise": self.max_noise * max(128 / size, 1) ** 2,
             "min_sharpness": self.min_sharpness * min(128 / size, 1) ** 2,
@@ -38,16 +47,16 @@ class Gates(Schema):
 
 
 class Thresholds(Schema):
-    """For faces that are judged on a given number of views."""
+    """The decision thresholds for faces that are judged on a given number of views."""
 
     live_logit: float
-    """Live needs at least this."""
+    """A live face needs at least this mean logit."""
     spoof_logit: float
-    """Below this is a spoof. Between the two is ambiguous."""
+    """A mean logit below this is a spoof. One between the two thresholds is ambiguous."""
     min_face_logit: float
-    """Live needs this of view 0 alone, since a worn mask has a live person's surroundings."""
+    """A live face needs this logit from the face view, since a worn mask has real surroundings."""
     max_distance: NonNegativeFloat
-    """CA-FAS's confidence threshold, negated."""
+    """A face farther than this from every Gaussian is unfamiliar. It is minus CA-FAS's limit."""
     slope: PositiveFloat = 1
     offset: float = 0
     """The live probability is the logistic function of slope * logit + offset."""
@@ -60,28 +69,40 @@ class Thresholds(Schema):
 
 
 class GaussianName(Schema):
+    """Says which class one of the model's Gaussians stands for.
+
+    Attributes:
+        name: What `Face.nearest` reports, such as "live" or "replay".
+        live: True for a Gaussian of live faces, and False for one of attacks.
+    """
+
     name: str
     live: bool
 
 
 @dataclass(frozen=True)
 class Policy:
-    """Turns a face's evidence into its verdict.
+    """Turns a face's scores into its verdict.
 
-    With two stages, the first one's thresholds only say which faces are clear. The rest are for
-    the second stage to decide, by the same rules and its own thresholds.
+    With two stages, the first stage's thresholds only say which faces are clear. The second stage
+    decides the other faces, by the same rules and its own thresholds.
+
+    Attributes:
+        gates: The limits on a capture's quality.
+        thresholds: The thresholds for faces that are judged on one view, then on two.
+        gaussians: The class of each Gaussian, in the order of the distances.
+        min_face_size: A face is too small if sqrt(w * h) is below this many pixels.
+        second: The second stage's policy. Its gates are not used: quality is measured once.
     """
 
     gates: Gates
     thresholds: Sequence[Thresholds]
-    """For one view, then for two."""
     gaussians: Sequence[GaussianName]
     min_face_size: float = MIN_FACE_SIZE
     second: "Policy | None" = None
-    """The second stage's. Its gates are not used, since quality is measured once."""
 
     def _by_scores(self, scores: FaceScores) -> Verdict | Reason:
-        """What this stage alone makes of its own scores."""
+        """Apply this stage's thresholds to its own scores, without the quality gates."""
         if not scores.is_finite:
             return Reason.INVALID_SCORE
         limit = self.thresholds[scores.views - 1]
@@ -90,31 +111,31 @@ class Policy:
         if (
             scores.logit >= limit.live_logit
             and scores.face_logit >= limit.min_face_logit
-            # Otherwise a new attack Gaussian, by raising confidence, could let more in.
+            # Without this check, adding an attack Gaussian could make an unfamiliar face live.
             and self.gaussians[scores.nearest].live
         ):
             return Verdict.LIVE
         return Reason.AMBIGUOUS if scores.logit >= limit.spoof_logit else Verdict.SPOOF
 
     def _decide(self, scores: FaceScores) -> Verdict | Reason:
-        if poor := capture_fault(scores, self.gates, self.min_face_size):
-            return poor
+        if fault := capture_fault(scores, self.gates, self.min_face_size):
+            return fault
         outcome = first = self._by_scores(scores)
         if self.second and scores.second:
             outcome = self.second._by_scores(scores.second)
-            # Asking about a clear attack must not be a second chance for it.
+            # The second stage must not turn an attack that the first found clear into live.
             if first is Verdict.SPOOF and outcome is Verdict.LIVE:
                 return Reason.AMBIGUOUS
-        is_burnt = scores.quality.glare > self.gates.max_glare_to_accuse
-        return Reason.TOO_BRIGHT if outcome is Verdict.SPOOF and is_burnt else outcome
+        is_overexposed = scores.quality.glare > self.gates.max_glare_to_accuse
+        return Reason.TOO_BRIGHT if outcome is Verdict.SPOOF and is_overexposed else outcome
 
     def is_confirmed(self, scores: FaceScores) -> bool:
-        """Whether the last stage was asked. With one stage, it always was."""
+        """Say whether the model's last stage has scored this face. One stage alone always has."""
         return self.second is None or scores.second is not None
 
     def needs_second_stage(self, scores: FaceScores) -> bool:
-        """Whether the capture is good enough to judge, but the first stage leaves it in doubt."""
-        return not self.is_confirmed(scores) and self._decide(scores) in _DOUBTS
+        """Say whether the capture is good enough to judge, but the first stage is unsure of it."""
+        return not self.is_confirmed(scores) and self._decide(scores) in _SECOND_STAGE_REASONS
 
     def _last_stage(self, scores: FaceScores) -> tuple["Policy", FaceScores]:
         if self.second and scores.second:
@@ -122,22 +143,30 @@ class Policy:
         return self, scores
 
     def max_distance(self, scores: FaceScores) -> float:
-        """The distance past which the last stage that was asked calls this face unfamiliar."""
+        """Return the distance past which the last stage that scored a face calls it unfamiliar."""
         stage, last = self._last_stage(scores)
         return stage.thresholds[last.views - 1].max_distance
 
     def judge(self, scores: FaceScores) -> Face:
-        """The verdict, with the scores of the last stage that was asked."""
+        """Decide one face.
+
+        Args:
+            scores: The first stage's scores, which hold the second stage's if it ran.
+
+        Returns:
+            The face with its verdict. Its probability, confidence and nearest Gaussian come from
+            the last stage that ran.
+        """
         outcome = self._decide(scores)
         stage, last = self._last_stage(scores)
         limit = stage.thresholds[last.views - 1]
-        odds = limit.slope * last.logit + limit.offset
+        log_odds = limit.slope * last.logit + limit.offset
         x, y, width, height = scores.face[BOX]
         points = scores.face[LANDMARKS]
         return Face(
             verdict=outcome if isinstance(outcome, Verdict) else Verdict.UNCERTAIN,
             reason=outcome if isinstance(outcome, Reason) else None,
-            live_probability=(1 + math.tanh(odds / 2)) / 2 if last.is_finite else 0.0,
+            live_probability=(1 + math.tanh(log_odds / 2)) / 2 if last.is_finite else 0.0,
             confidence=-last.distance,
             nearest=stage.gaussians[last.nearest].name if last.nearest >= 0 else None,
             uncertainty=scores.variance if math.isfinite(scores.variance) else FARTHEST,
@@ -149,7 +178,16 @@ class Policy:
 
 
 def capture_fault(scores: FaceScores, gates: Gates, min_face_size: float) -> Reason | None:
-    """The first reason not to trust the scores at all."""
+    """Check whether a capture is good enough for its scores to be trusted.
+
+    Args:
+        scores: The first stage's scores, which hold the box and the quality.
+        gates: The limits on the quality.
+        min_face_size: The smallest usable sqrt(w * h) of the box, in pixels.
+
+    Returns:
+        The reason of the first check that fails, or None if all pass.
+    """
     quality = scores.quality
     _, _, width, height = scores.face[BOX]
     checks = (

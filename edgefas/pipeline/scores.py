@@ -1,4 +1,4 @@
-"""From a back end's numbers for each view to one body of evidence for each face."""
+"""Combines a back end's scores for each view into one set of scores for each face."""
 
 import math
 from operator import mul
@@ -13,54 +13,73 @@ from edgefas.graphs.networks import CONTEXT_LOGIT, LOGIT, NOT_MASK_LOGIT, VARIAN
 from edgefas.pipeline.views import Quality, Views
 
 FARTHEST = float(np.finfo(np.float32).max)
+"""Stands in for a distance that is not finite, so that results stay valid JSON."""
 
 
 class ViewScores(NamedTuple):
-    """What a back end measured on N faces in V views."""
+    """What a back end computed for N faces in V views, against K Gaussians.
+
+    Attributes:
+        faces: The (N, 16) face rows, whose columns edgefas.pipeline.boxes names.
+        quality: The (N, 7) rows of `Quality`.
+        heads: The (N, V, width) outputs of the head, whose columns edgefas.graphs.networks names.
+        distances: The (N, V, K) squared Mahalanobis distances.
+    """
 
     faces: NDArray[np.float32]
-    """(N, 16), as in edgefas.pipeline.boxes."""
     quality: NDArray[np.float32]
-    """(N, 7)."""
     heads: NDArray[np.float32]
-    """(N, V, the head's width)."""
     distances: NDArray[np.float32]
-    """(N, V, K)."""
 
 
 class FaceScores(NamedTuple):
-    """What one stage's network says about one face."""
+    """The scores that one stage gives one face.
+
+    Attributes:
+        face: The face's row of 16 numbers, whose columns edgefas.pipeline.boxes names.
+        quality: The quality of the capture.
+        views: How many views the face is judged on, which is 1 or 2.
+        logit: The mean live logit of those views.
+        face_logit: The face view's logit for "not a mask". For a network that has no such
+            output, it is the face view's live logit.
+        variance: The mean of DisE's variance over the views.
+        distance: The smallest squared Mahalanobis distance, summed over the views.
+        nearest: The index of the Gaussian at that distance, or -1 if the distance is not valid.
+        second: The second stage's scores, or None if it did not run on this face.
+    """
 
     face: list[float]
-    """A row of edgefas.pipeline.boxes."""
     quality: Quality
     views: int
-    """How many views count."""
     logit: float
-    """Their mean."""
     face_logit: float
-    """What view 0 says against a mask: the mask head's logit, or without one its live logit."""
     variance: float
     distance: float
     nearest: int
     second: "FaceScores | None" = None
-    """The second stage's evidence, if it was asked."""
 
     @property
     def last(self) -> "FaceScores":
-        """The evidence of the last stage that was asked."""
+        """The scores of the last stage that ran on this face."""
         return self.second or self
 
     @property
     def is_finite(self) -> bool:
+        """Whether this stage's scores and the quality are all free of NaN and infinity."""
         total = self.logit + self.face_logit + self.variance + sum(self.quality)
         return math.isfinite(total) and self.distance < FARTHEST
 
 
 class Correction(Schema):
-    """Brings one form's scores back to those of the float network, for each view.
+    """Maps the scores of one precision variant back to those of the float network.
 
-    That refits every threshold for the form, and lets one calibration serve all back ends.
+    So one set of thresholds, and one calibration, serves every variant on every back end.
+
+    Attributes:
+        logit_shift: For each view, what is added to its logit.
+        distance_scale: For each view, what its distances are multiplied by.
+        golden_tolerance: The relative error that an engine's features may have on the golden
+            inputs. Bundles store it as `probe_tolerance`.
     """
 
     model_config = {"populate_by_name": True}  # noqa: RUF012
@@ -70,19 +89,31 @@ class Correction(Schema):
     golden_tolerance: PositiveFloat = Field(
         validation_alias="probe_tolerance", serialization_alias="probe_tolerance"
     )
-    """The relative error that an engine's features may have on the bundle's probes."""
 
     @classmethod
     def none(cls, views: int) -> "Correction":
+        """Return the correction that changes no score, for this number of views."""
         return cls(logit_shift=(0,) * views, distance_scale=(1,) * views, golden_tolerance=1)
 
 
 def combine_views(
     view_scores: ViewScores, views: Views, correction: Correction
 ) -> list[FaceScores]:
-    """Distances add up over the views, as for one Gaussian with a block for each view."""
+    """Combine the scores of each face's views.
+
+    Logits are averaged. Distances are added, as for one Gaussian whose covariance has a block for
+    each view. A face with too little of its surroundings in the frame uses only its face view.
+
+    Args:
+        view_scores: What the back end computed.
+        views: The stage's view settings, which say how many views each face is judged on.
+        correction: The correction of the precision variant that ran.
+
+    Returns:
+        The scores of each face, in the same order.
+    """
     scores, shifts, scales = [], correction.logit_shift, correction.distance_scale
-    # Plain floats: for a handful of faces they are several times faster than arrays.
+    # For a handful of faces, plain floats are several times faster than arrays.
     for face, row, heads, distances in zip(*(part.tolist() for part in view_scores), strict=True):
         quality = Quality(*row)
         seen = views.seen(quality)
