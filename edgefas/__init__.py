@@ -1,11 +1,16 @@
-"""Face anti-spoofing for the edge that says when it does not know."""
+"""Tells live faces from presentation attacks on edge devices, and says when it does not know.
+
+Example:
+    for face in edgefas.Detector().predict("photo.jpg"):
+        print(face.verdict, face.reason, face.box)
+"""
 
 import importlib
 import pkgutil
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-# Run from a checkout, this folder hides the installed one, which has the compiled modules.
+# In a checkout this folder hides the installed package, so look there for the compiled modules.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 # ruff: noqa: E402 (Telemetry must be off before any dependency is imported.)

@@ -1,6 +1,6 @@
-"""python -m edgefas, which is how torchrun starts it."""
+"""Runs the command line as `python -m edgefas`, which is how torchrun starts it."""
 
 import importlib
 
-# By name, because the checkout keeps edgefas.tools in a folder of its own.
+# A plain import would fail type checking, since a checkout keeps edgefas.tools in tools/.
 importlib.import_module("edgefas.tools.main").main()

@@ -1,3 +1,5 @@
+"""Declares the types of the CPU kernels, which csrc/bindings/cpu.cpp binds."""
+
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,7 +28,7 @@ def find_faces(
     height: int,
     outputs: Sequence[_Floats],
     threshold: float,
-    most: int,
+    max_faces: int,
     /,
 ) -> _Floats: ...
 def cut_views(

@@ -1,4 +1,7 @@
-"""The model bundle: one versioned zip file with no pickle in it. docs/formats.md has the format."""
+"""Reads and writes a model's bundle, which is one versioned zip file with no pickle in it.
+
+docs/formats.md describes the format.
+"""
 
 import json
 import zipfile
@@ -42,27 +45,30 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, Val
 
 
 class Description(Schema):
-    """bundle.json."""
+    """The settings of one stage of a model, which a bundle stores as bundle.json."""
 
     format_version: int = FORMAT_VERSION
     name: str
+    """The model's name, for messages and reports."""
     precision: Literal["int8", "fp32"]
-    """Of the stored weights."""
+    """The precision of the stored weights."""
     views: Views
     features: PositiveInt
+    """The length of the feature vector of one view."""
     head_width: Literal[2, 4] = 2
-    """How many of the columns in edgefas.pipeline.scores the network's head has."""
+    """How many of the columns that edgefas.graphs.networks names are in the network's head."""
     gaussians: tuple[GaussianName, ...] = Field(min_length=1)
     gates: Gates = Gates()
     thresholds: tuple[Thresholds, ...]
+    """The thresholds for faces that are judged on one view, then on two."""
     thresholds_note: str
-    """How they were set."""
+    """How the thresholds were set, in words."""
     corrections: dict[Variant, Correction]
-    """For each form that passed the parity gate."""
+    """The correction of each precision variant that passed the parity gate."""
     typical_distance: tuple[PositiveFloat, ...]
-    """The median for live validation faces, by the number of views."""
+    """The median distance of the live validation faces, for one view and then for two."""
     known_attacks: tuple[NonNegativeInt, ...]
-    """How many the bundle remembers, by the number of views."""
+    """How many attack samples the bundle keeps the features of, for one view and then for two."""
 
     @model_validator(mode="after")
     def _complete(self) -> "Description":
@@ -77,7 +83,10 @@ class Description(Schema):
         return self
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of the bundle's arrays."""
+        """Return the shape of each of the stage's arrays, by its stored name without `.f32`.
+
+        The array that is stored as `probes` holds the outputs on the golden inputs.
+        """
         views, count, width = self.views.count, len(self.gaussians), self.features
         with_logits = width + len(logit_columns(self.head_width))
         shapes = {
@@ -92,7 +101,21 @@ class Description(Schema):
 
 @dataclass(frozen=True)
 class Bundle:
-    """A model: its network, its Gaussians, its thresholds and its card.
+    """A model: its network, its Gaussians, its thresholds and its model card.
+
+    Attributes:
+        description: The model's name, views, thresholds and other settings.
+        network: The ONNX file of the backbone and its head.
+        gaussians: The Gaussians of each view.
+        card: The model card, in Markdown.
+        golden_outputs: The float network's features and logits on the golden inputs, which a GPU
+            engine must reproduce before it is used.
+        known_attacks: Attack samples that a calibration must keep refusing, for one view and then
+            for two. Each array is (N, views, ...), with a view's features and then its logits.
+        second: The second stage, which judges the faces that this network is unsure of.
+
+    Raises:
+        ModelError: The second stage has another number of views, or has a second stage itself.
 
     Example:
         print(Bundle.load("door.edgefas").card)
@@ -101,14 +124,10 @@ class Bundle:
     description: Description
     network: bytes = field(repr=False)
     gaussians: tuple[Gaussians, ...]
-    """For each view."""
     card: str = field(repr=False)
     golden_outputs: NDArray[np.float32] = field(repr=False)
-    """The float network's features and logits on edgefas.graphs.golden_inputs, for an engine's self-check."""
     known_attacks: tuple[NDArray[np.float32], ...] = field(repr=False)
-    """By the number of views, (N, views, ...): each view's features, then its logits."""
     second: "Bundle | None" = None
-    """The second stage, which judges the faces that this network leaves in doubt."""
 
     def __post_init__(self) -> None:
         if self.second is None:
@@ -123,11 +142,29 @@ class Bundle:
         return (self, self.second) if self.second else (self,)
 
     def changed(self, **settings: Any) -> "Bundle":
-        """A copy with other values in its description."""
+        """Return a copy with other values in this stage's description.
+
+        Args:
+            **settings: New values for fields of `Description`.
+
+        Raises:
+            pydantic.ValidationError: A name or a value does not fit the description.
+
+        Example:
+            renamed = Bundle.load().changed(name="lobby")
+            assert renamed.description.name == "lobby"
+        """
         return replace(self, description=Description(**dict(self.description) | settings))
 
     def policy(self, min_face_size: float = MIN_FACE_SIZE) -> Policy:
-        """The rules that turn this model's evidence into verdicts."""
+        """Return the rules that turn this model's scores into verdicts.
+
+        Args:
+            min_face_size: Faces below this many pixels are `too_small`.
+
+        Example:
+            print(Bundle.load().policy(min_face_size=64).thresholds)
+        """
         described = self.description
         second = self.second.policy(min_face_size) if self.second else None
         return Policy(
@@ -149,15 +186,37 @@ class Bundle:
         return members
 
     def save(self, path: StrPath) -> None:
-        """Write the bundle to `path`, whole or not at all, in the newest format."""
+        """Write the bundle in the newest format. The file appears whole or not at all.
+
+        Args:
+            path: The file to write. An older file there is replaced.
+
+        Raises:
+            InputError: The path cannot be written.
+            MachineError: The disk is full, read-only or failing.
+
+        Example:
+            Bundle.load().save("copy.edgefas")
+        """
         with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
             for name, data in self._members().items():
-                # A bare ZipInfo has a fixed date, so equal bundles are equal files.
+                # A new ZipInfo has a fixed date, so equal bundles give equal files.
                 archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
     @classmethod
     def load(cls, path: StrPath | None = None) -> "Bundle":
-        """None for the starter."""
+        """Read a bundle of this or any earlier format version.
+
+        Args:
+            path: The bundle's file. The default is the starter model.
+
+        Raises:
+            InputError: `path` is not a path.
+            ModelError: The file is missing, damaged, too large, or of a newer format.
+
+        Example:
+            print(Bundle.load("door.edgefas").description.name)
+        """
         path = STARTER if path is None else checked_path(path, "model")
         try:
             with zipfile.ZipFile(path) as archive:
@@ -175,23 +234,24 @@ class Bundle:
             ) from error
 
 
-def _member(archive: zipfile.ZipFile, name: str, most: int) -> bytes:
-    """Members are read by name and never written out, so a path inside leads nowhere."""
+def _member(archive: zipfile.ZipFile, name: str, max_bytes: int) -> bytes:
+    """Read one member into memory. Nothing is unpacked to disk, so its name can do no harm."""
     member = archive.getinfo(name)
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{name} has an unknown compression")
-    if member.file_size > most:
-        raise ModelError(f"{name} unpacks to more than the limit of {most:,} bytes.")
+    if member.file_size > max_bytes:
+        raise ModelError(f"{name} unpacks to more than the limit of {max_bytes:,} bytes.")
     with archive.open(member) as file:
-        return file.read(member.file_size + 1)  # without a size, a false header would be no limit
+        # A header may understate the size, so the read itself must be limited too.
+        return file.read(member.file_size + 1)
 
 
 def _unpack(archive: zipfile.ZipFile) -> Bundle:
     # Weights hardly compress, so a small file that unpacks to a great deal is no model.
     packed = Path(str(archive.filename)).stat().st_size
-    most = min(_ANY_RATIO_BYTES + _MAX_RATIO * packed, limits.MODEL_BYTES)
-    if sum(member.file_size for member in archive.infolist()) > most:
-        raise ModelError(f"it unpacks to more than the limit of {most:,} bytes.")
+    max_bytes = min(_ANY_RATIO_BYTES + _MAX_RATIO * packed, limits.MODEL_BYTES)
+    if sum(member.file_size for member in archive.infolist()) > max_bytes:
+        raise ModelError(f"it unpacks to more than the limit of {max_bytes:,} bytes.")
     for member in archive.infolist():
         if (
             member.filename.startswith("/")
@@ -200,7 +260,7 @@ def _unpack(archive: zipfile.ZipFile) -> Bundle:
         ):
             raise ModelError(f"{member.filename!r} points outside it. Export it again.")
     first = _unpack_stage(archive, "")
-    # Any of its members will do: a first stage must not run alone because one name was damaged.
+    # Any member of the second stage counts, so one damaged name cannot leave the first stage alone.
     if any(name.startswith(_SECOND) for name in archive.namelist()):
         return replace(first, second=_unpack_stage(archive, _SECOND))
     return first
@@ -217,7 +277,7 @@ def _unpack_stage(archive: zipfile.ZipFile, folder: str) -> Bundle:
             f"it has format version {version}, and this edgefas reads up to {FORMAT_VERSION}. "
             "Upgrade edgefas."
         )
-    # Version 2 only added to version 1, so the defaults are the whole migration.
+    # Version 2 only added fields to version 1, so their defaults are the whole migration.
     description = Description.model_validate(settings).model_copy(
         update={"format_version": FORMAT_VERSION}
     )
@@ -236,7 +296,15 @@ def _unpack_stage(archive: zipfile.ZipFile, folder: str) -> Bundle:
 
 
 def check_destination(output: Path, *sources: Path) -> None:
-    """Only another bundle may be written over, and never one that is being read."""
+    """Check that writing a bundle to a path would destroy nothing but an older bundle.
+
+    Args:
+        output: Where the new bundle will go.
+        *sources: The models that are being read, which must stay as they are.
+
+    Raises:
+        InputError: `output` is one of the sources, or exists and is not a bundle.
+    """
     if not output.exists():
         return
     if any(source.exists() and output.samefile(source) for source in sources):

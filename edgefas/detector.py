@@ -1,4 +1,4 @@
-"""The front door."""
+"""Defines Detector, which finds the faces in a frame and gives each a verdict."""
 
 import itertools
 import os
@@ -24,7 +24,7 @@ from edgefas.results import Prediction
 
 
 def _within_limit(frames: Iterable[object]) -> Iterator[object]:
-    """A camera's endless generator would otherwise fill the memory with results."""
+    """Yield the frames up to the batch limit, so an endless generator cannot fill the memory."""
     known = len(frames) if isinstance(frames, Sized) else 0
     for count, frame in enumerate(frames, 1):
         if max(count, known) > limits.BATCH:
@@ -33,15 +33,38 @@ def _within_limit(frames: Iterable[object]) -> Iterator[object]:
 
 
 class Detector:
-    """Says of each face in a frame: live, spoof or uncertain. Threads may share one.
+    """Finds the faces in a frame and calls each live, spoof or uncertain.
 
-    model: a bundle's path; None for the starter, which is for evaluation and research only.
-    backend: "auto", "tensorrt" or "cpu".
-    locator: None for the built-in one, "yunet", or an ONNX file.
-    min_face_size: smaller faces are `too_small`, or not found. A face's size is sqrt(w * h).
-    tta: average each view with its mirror image, at twice the backbone's cost.
-    precision: by default INT8 on the CPU, and on a GPU the fastest that passes its check.
-    threads: for the CPU back end; by default one a core, up to four.
+    Threads may share one Detector. Used in a `with` block, it is closed at the block's end.
+
+    Args:
+        model: A bundle or its path. The default is the starter model, which is for evaluation
+            and research only.
+        backend: "tensorrt", "cpu", or "auto" for TensorRT where it can run and else the CPU.
+        locator: The network that finds faces: "yunet" or an ONNX file. The default is built in.
+        min_face_size: Smaller faces are `too_small`, or are not found. A face's size is
+            sqrt(w * h) of its box, in pixels.
+        tta: Use test-time augmentation, which averages each view with its mirror image and
+            doubles the backbone's cost.
+        precision: "int8", "fp32", or on TensorRT "fp16". The default is INT8 on the CPU, and on
+            a GPU the fastest precision that passes its self-check.
+        threads: How many threads the CPU back end uses. The default is one a core, up to four.
+
+    Attributes:
+        bundle: The model that was loaded.
+        policy: The rules that turn scores into verdicts.
+        backend: The back end that runs, "cpu" or "tensorrt".
+        precision: The precision that the first stage runs in, "int8", "fp16" or "fp32".
+
+    Raises:
+        InputError: An argument cannot be used.
+        ModelError: The bundle or the locator cannot be read or used.
+        BackendError: The back end that was asked for cannot run on this machine.
+
+    Example:
+        with edgefas.Detector(backend="cpu", min_face_size=64) as detector:
+            for face in detector.predict("photo.jpg"):
+                print(face.verdict, face.reason, face.box)
     """
 
     def __init__(
@@ -70,18 +93,26 @@ class Detector:
         setup = Setup(self.bundle, Locator.load(locator), min_face_size, tta, precision, threads)
         self._runner: Backend | None = open_backend(backend, setup)
         self.backend: str = self._runner.name
-        """The one that runs: "cpu" or "tensorrt"."""
         self.precision = self._runner.variants[0].partition("-")[0]
-        """The one that the first stage runs in: "int8", "fp16" or "fp32"."""
 
     @property
     def runner(self) -> Backend:
+        """The back end object that runs the networks.
+
+        Raises:
+            Error: The Detector is closed.
+        """
         if (runner := self._runner) is None:
             raise Error("This Detector is closed. Make another.")
         return runner
 
     def close(self) -> None:
-        """Free its memory now. That is optional, and harmless twice."""
+        """Free the detector's memory now. This is optional, and safe to call twice.
+
+        Example:
+            detector = edgefas.Detector()
+            detector.close()
+        """
         self._runner = None
 
     def __enter__(self) -> "Detector":
@@ -102,33 +133,84 @@ class Detector:
         color: Color = "bgr",
         stream: object = None,
     ) -> Prediction:
-        """Judge a host or device array, a PIL image, or an image file's path or bytes.
+        """Judge every face in one frame.
 
-        boxes: (x, y, w, h) for each face to judge, in place of the locator's.
-        color: an array's layout.
-        stream: the CUDA stream that is writing a device array, if the array does not say.
+        Args:
+            frame: An array on the host or the GPU, a PIL image, or an image file's path or bytes.
+            boxes: (x, y, w, h) in pixels for each face to judge. The default is to find the faces.
+            color: The layout of an array: "bgr", "rgb" or "nv12".
+            stream: The CUDA stream that is writing a device array, if the array does not name it.
+
+        Returns:
+            The faces, largest first or in the order of `boxes`.
+
+        Raises:
+            InputError: The frame or a box cannot be used, or is past a limit.
+            ModelError: The network does not match its bundle's description.
+            BackendError: The back end failed while running.
+            Error: The Detector is closed.
+
+        Example:
+            detector = edgefas.Detector()
+            found = detector.predict("photo.jpg")
+            (given,) = detector.predict("photo.jpg", boxes=[(180, 62, 90, 112)])
+            print(len(found), given.verdict)
         """
         return self._judge(self.scores(frame, boxes, color=color, stream=stream))
 
     def predict_batch(
         self, frames: Iterable[object], *, color: Color = "bgr", stream: object = None
     ) -> list[Prediction]:
-        """One Prediction for each frame. Sizes may differ."""
-        return [self._judge(e) for e in self.scores_batch(frames, color=color, stream=stream)]
+        """Judge every face in several frames.
+
+        Args:
+            frames: Frames as for `predict`, whose sizes may differ. On a GPU a list is faster than
+                a generator, whose frames are judged one by one.
+            color: As for `predict`.
+            stream: As for `predict`.
+
+        Returns:
+            One Prediction for each frame, in order.
+
+        Raises:
+            InputError: `frames` is a single frame, or has too many. See also `predict`.
+
+        Example:
+            for prediction in edgefas.Detector().predict_batch(["photo.jpg", "door.jpg"]):
+                print([face.is_live for face in prediction])
+        """
+        return list(map(self._judge, self.scores_batch(frames, color=color, stream=stream)))
 
     def scores_batch(
         self, frames: Iterable[object], *, color: Color = "bgr", stream: object = None
     ) -> Iterator[list[FaceScores]]:
+        """Compute the scores that `predict_batch` bases its verdicts on.
+
+        Args:
+            frames: As for `predict_batch`.
+            color: As for `predict`.
+            stream: As for `predict`.
+
+        Yields:
+            For each frame in order, the scores of its faces, largest first.
+
+        Raises:
+            InputError: As for `predict_batch`, once the iteration has started.
+
+        Example:
+            for faces in edgefas.Detector().scores_batch(["photo.jpg", "door.jpg"]):
+                print([scores.logit for scores in faces])
+        """
         shape: tuple[int, ...] = getattr(frames, "shape", ())
         is_picture = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
         if is_picture or isinstance(frames, str | bytes) or not isinstance(frames, Iterable):
             raise InputError("predict_batch takes a list of frames. For one frame, use predict.")
-        # A generator may refill one buffer, so its frames are judged as they are drawn.
+        # A generator may refill one buffer, so each of its frames is judged before the next.
         at_once = self.runner.batch if isinstance(frames, Sized) else 1
         ready = (self._frame(frame, color, stream) for frame in _within_limit(frames))
         while batch := list(itertools.islice(ready, at_once)):
             for frame, view_scores in zip(batch, self.runner.read(batch), strict=True):
-                yield self._settle(frame, self._largest_first(view_scores))
+                yield self._resolve_unclear(frame, self._largest_first(view_scores))
 
     def scores(
         self,
@@ -138,13 +220,32 @@ class Detector:
         color: Color = "bgr",
         stream: object = None,
     ) -> list[FaceScores]:
-        """What `predict` bases its verdicts on, for evaluation and calibration."""
+        """Compute the scores that `predict` bases its verdicts on, for evaluation and calibration.
+
+        Args:
+            frame: As for `predict`.
+            boxes: As for `predict`.
+            color: As for `predict`.
+            stream: As for `predict`.
+
+        Returns:
+            The first stage's scores for each face, in `predict`'s order. Where the first stage
+            was unsure, they also hold the second stage's.
+
+        Raises:
+            InputError: The frame or a box cannot be used. See also `predict`.
+
+        Example:
+            detector = edgefas.Detector()
+            for scores in detector.scores("photo.jpg"):
+                print(scores.logit, scores.distance, detector.policy.judge(scores).verdict)
+        """
         ready = self._frame(frame, color, stream)
         if boxes is None:
             (view_scores,) = self.runner.read([ready])
-            return self._settle(ready, self._largest_first(view_scores))
+            return self._resolve_unclear(ready, self._largest_first(view_scores))
         view_scores = self.runner.read_faces(ready, faces_from_boxes(boxes))
-        return self._settle(ready, self._combine_views(view_scores))
+        return self._resolve_unclear(ready, self._combine_views(view_scores))
 
     def confirm(
         self,
@@ -154,22 +255,38 @@ class Detector:
         color: Color = "bgr",
         stream: object = None,
     ) -> list[FaceScores]:
-        """Ask the second stage about faces even though the first found them clear.
+        """Run the second stage on faces even though the first stage found them clear.
 
         Args:
-            frame: The frame that the evidence comes from.
-            evidence: What `evidence` returned for it, or some of that.
+            frame: The frame that the scores come from.
+            scores: What `Detector.scores` returned for that frame, or a part of it.
             color: As for `predict`.
             stream: As for `predict`.
 
         Returns:
-            The same evidence with the second stage's added, or unchanged for a one-stage model.
+            The same scores with the second stage's added, or unchanged for a one-stage model.
+
+        Raises:
+            InputError: The frame cannot be used. See also `predict`.
+
+        Example:
+            detector = edgefas.Detector()
+            for scores in detector.confirm("photo.jpg", detector.scores("photo.jpg")):
+                print(detector.policy.judge(scores).verdict)
         """
         asked = [not self.policy.is_confirmed(item) for item in scores]
         return self._ask_second_stage(self._frame(frame, color, stream), scores, asked)
 
     def check(self) -> None:
-        """Run every network once, so that a broken model fails now and not on a face."""
+        """Run every network once, so that a broken model fails now and not at the first face.
+
+        Raises:
+            ModelError: A network does not match its bundle's description.
+            BackendError: The back end failed while running.
+
+        Example:
+            edgefas.Detector("door.edgefas").check()
+        """
         blank = np.zeros((64, 64, 3), np.uint8)
         self.predict(blank)
         self.confirm(blank, self.scores(blank, [(0, 0, 64, 64)]))
@@ -183,8 +300,8 @@ class Detector:
             view_scores, described.views, described.corrections[self.runner.variants[stage]]
         )
 
-    def _settle(self, frame: Frame, scores: list[FaceScores]) -> list[FaceScores]:
-        """Ask the second stage about the faces that the first leaves in doubt."""
+    def _resolve_unclear(self, frame: Frame, scores: list[FaceScores]) -> list[FaceScores]:
+        """Run the second stage on the faces that the first stage is unsure of."""
         asked = [self.policy.needs_second_stage(item) for item in scores]
         return self._ask_second_stage(frame, scores, asked)
 

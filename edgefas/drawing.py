@@ -1,4 +1,4 @@
-"""Verdicts drawn on a picture."""
+"""Draws faces' boxes and verdicts on a picture."""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -13,20 +13,43 @@ _BGR = {Verdict.LIVE: (70, 140, 0), Verdict.SPOOF: (40, 40, 210), Verdict.UNCERT
 
 
 class Mark(Protocol):
-    """A Face, or a track's event."""
+    """Anything that `annotate` can draw, such as a Face or a track's event."""
 
     @property
-    def verdict(self) -> Verdict: ...
+    def verdict(self) -> Verdict:
+        """The verdict, which sets the colour and starts the label."""
+
     @property
-    def reason(self) -> str | None: ...
+    def reason(self) -> str | None:
+        """Why the verdict is uncertain, or None."""
+
     @property
-    def live_probability(self) -> float: ...
+    def live_probability(self) -> float:
+        """The probability that the label shows when there is no reason."""
+
     @property
-    def box(self) -> tuple[float, float, float, float]: ...
+    def box(self) -> tuple[float, float, float, float]:
+        """The x, y, width and height of the face, in pixels."""
 
 
 def annotate(image: NDArray[np.uint8], marks: Iterable[Mark]) -> NDArray[np.uint8]:
-    """A copy of a BGR picture. The verdict is written out, so colour is never needed to read it."""
+    """Draw a box and a label for each face.
+
+    The label spells out the verdict, so a reader does not need to tell the colours apart.
+
+    Args:
+        image: A BGR picture, which is not changed.
+        marks: The faces of a Prediction, or the events of tracks.
+
+    Returns:
+        A copy of the picture with the boxes and labels on it.
+
+    Example:
+        import cv2
+
+        image = cv2.imread("photo.jpg")
+        cv2.imwrite("marked.jpg", annotate(image, edgefas.Detector().predict(image)))
+    """
     image = image.copy()
     height, width = image.shape[:2]
     scale = max(0.45, min(width, height) / 900)

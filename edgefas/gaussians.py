@@ -1,4 +1,4 @@
-"""The Mahalanobis operator of CA-FAS (Eqs. 3 and 5), on the CPU and on the GPU."""
+"""Computes the Mahalanobis distances of CA-FAS (Eqs. 3 and 5), on the CPU or on the GPU."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -35,7 +35,18 @@ def _parameters(means: Any, matrices: Any, name: str) -> tuple[NDArray[Any], NDA
 
 
 def whitening_factor(covariance: NDArray[np.float64], index: int = 0) -> NDArray[np.float64]:
-    """The lower triangular W whose W^T W is the covariance's inverse."""
+    """Factor a covariance's inverse, so that a distance needs only one triangular product.
+
+    Args:
+        covariance: A (D, D) matrix.
+        index: The number of its Gaussian, for the error's message.
+
+    Returns:
+        The lower triangular W for which W^T W is the covariance's inverse.
+
+    Raises:
+        ModelError: The covariance is not symmetric and positive definite.
+    """
     if np.abs(covariance - covariance.T).max() > 1e-4 * np.abs(covariance).max():
         raise ModelError(f"Covariance {index} is not symmetric, so not positive definite.")
     try:
@@ -52,10 +63,30 @@ def whitening_factor(covariance: NDArray[np.float64], index: int = 0) -> NDArray
 
 
 class Gaussians:
-    """K Gaussians in D dimensions, from (K, D) means and (K, D, D) covariances.
+    """Measures the squared Mahalanobis distance from feature vectors to K Gaussians.
 
-    Features are (N, D). Host arrays give numpy arrays. Device arrays give device arrays, which
-    are finished on return or, where a `stream` is given, queued on it.
+    Features on the host give numpy arrays. Features on the GPU give device arrays, which are
+    finished when the call returns or, if a `stream` is given, are queued on that stream.
+
+    Args:
+        means: The (K, D) means.
+        covariances: The (K, D, D) covariances.
+
+    Attributes:
+        means: The (K, D) means, as read-only float32.
+        factors: The (K, D, D) whitening factors, as `from_factors` takes them.
+        count: K, the number of Gaussians.
+        dimension: D, the length of a feature vector.
+
+    Raises:
+        ModelError: The shapes disagree, a number is not finite, or a covariance is not positive
+            definite.
+
+    Example:
+        import numpy as np
+
+        gaussians = edgefas.Gaussians(np.zeros((3, 8)), [np.eye(8)] * 3)
+        print(gaussians.distances(np.ones((5, 8), np.float32)))
     """
 
     def __init__(self, means: ArrayLike, covariances: ArrayLike) -> None:
@@ -64,7 +95,21 @@ class Gaussians:
 
     @classmethod
     def from_factors(cls, means: ArrayLike, factors: ArrayLike) -> "Gaussians":
-        """From each covariance's lower triangular W, where the distance is |W (z - mean)|^2."""
+        """Make Gaussians from whitening factors in place of covariances.
+
+        Args:
+            means: The (K, D) means.
+            factors: For each Gaussian, the lower triangular (D, D) matrix W for which the squared
+                distance of z is |W (z - mean)|^2.
+
+        Raises:
+            ModelError: The shapes disagree, a number is not finite, or a factor is not lower
+                triangular with a positive diagonal.
+
+        Example:
+            gaussians = edgefas.Gaussians.from_factors([[0, 0]], [[[2, 0], [0, 2]]])
+            assert gaussians.distances([[1, 0]]) == 4
+        """
         centres, matrices = _parameters(means, factors, "factors")
         if np.triu(matrices, 1).any() or (matrices.diagonal(axis1=1, axis2=2) <= 0).any():
             raise ModelError("Each factor must be lower triangular, with a positive diagonal.")
@@ -84,19 +129,52 @@ class Gaussians:
 
     @cached_property
     def on_device(self) -> Any:
-        """The CUDA kernel's copy of the factors."""
+        """The CUDA kernel with its copy of the means and factors, which the first use uploads.
+
+        Raises:
+            BackendError: No GPU can be used.
+        """
         return cuda().Mahalanobis(self.means, self.factors, 1)
 
     def confidence(self, features: Any, *, stream: object = None) -> tuple[Any, Any]:
-        """For each row, minus its smallest squared distance and the index of that Gaussian.
+        """Find the nearest Gaussian to each feature vector.
 
-        A row with NaN or infinity gets the lowest float32 and the index -1.
+        Args:
+            features: An (N, D) array. On the GPU it must be float32 or float16.
+            stream: For device arrays, the CUDA stream to queue the work on.
+
+        Returns:
+            Two (N,) arrays: minus the smallest squared distance, and the index of that Gaussian.
+            A row with NaN or infinity gets the lowest float32 and the index -1.
+
+        Raises:
+            InputError: The features have the wrong shape, type or layout.
+
+        Example:
+            gaussians = edgefas.Gaussians([[0], [10]], [[[1]], [[1]]])
+            confidence, nearest = gaussians.confidence([[8]])
+            assert (confidence[0], nearest[0]) == (-4, 1)
         """
         confidence, nearest, _ = self._score(features, False, stream)
         return confidence, nearest
 
     def distances(self, features: Any, *, stream: object = None) -> Any:
-        """Every squared distance, (N, K)."""
+        """Measure the squared distance from each feature vector to each Gaussian.
+
+        Args:
+            features: As for `confidence`.
+            stream: As for `confidence`.
+
+        Returns:
+            An (N, K) float32 array.
+
+        Raises:
+            InputError: The features have the wrong shape, type or layout.
+
+        Example:
+            gaussians = edgefas.Gaussians([[0], [10]], [[[1]], [[1]]])
+            assert gaussians.distances([[8]]).tolist() == [[64, 4]]
+        """
         return self._score(features, True, stream)[2]
 
     def confidence_into(
@@ -108,7 +186,30 @@ class Gaussians:
         *,
         stream: object = None,
     ) -> None:
-        """The same for device arrays, into the caller's: (N,) float32 and int32, (N, K) float32."""
+        """Do what `confidence` does, but write into the caller's device arrays.
+
+        Allocating the results takes longer than the kernel, so use this in a loop.
+
+        Args:
+            features: An (N, D) device array of float32 or float16.
+            confidence: A contiguous (N,) float32 device array to fill.
+            nearest: A contiguous (N,) int32 device array to fill.
+            distances: Optionally, a contiguous (N, K) float32 device array to fill.
+            stream: The CUDA stream to queue the work on. Without one, the call waits for the work.
+
+        Raises:
+            InputError: An array is not on the GPU, or has the wrong shape, type or layout.
+
+        Example:
+            import numpy as np
+            from edgefas.gpu.arrays import DeviceView  # Arrays of torch or CuPy work too.
+
+            gaussians = edgefas.Gaussians([[0], [10]], [[[1]], [[1]]])
+            features = DeviceView.from_host(np.float32([[8]]))
+            confidence, nearest = DeviceView.empty((1,), "f4"), DeviceView.empty((1,), "i4")
+            gaussians.confidence_into(features, confidence, nearest)
+            assert confidence.to_host() == -4
+        """
         handle = stream_handle(stream)
         given = [array for array in (features, confidence, nearest, distances) if array is not None]
         if len(given) < 3 or not all(map(is_on_device, given)):
@@ -127,15 +228,17 @@ class Gaussians:
             handle = stream_handle(stream)
             rows = view_of(features, handle, handle)
             wanted = self._outputs(rows)[: 2 + with_distances]
-            # Memory in stream order is freed on its stream, so the results must keep that alive.
-            # A bare address cannot be kept alive, and gets ordinary memory.
+            # Stream-ordered memory is freed on its stream, so the results must keep the stream
+            # alive. A stream that is given as an integer cannot be kept, and gets ordinary memory.
             order = None if isinstance(stream, int) and stream > 1 else handle or DEFAULT_STREAM
             outputs = [DeviceView.empty(*output, order) for output in wanted]
             self._launch(rows, outputs, handle)
             # The results keep the features alive for as long as the kernel may be reading them.
-            # A tuple is freed from its end, so the memory goes before the stream.
-            lent = [replace(out, stream=handle, owner=(stream, rows, out.owner)) for out in outputs]
-            return lent[0], lent[1], lent[-1]
+            # Python frees a tuple from its end, so the memory is freed before the stream.
+            outputs = [
+                replace(out, stream=handle, owner=(stream, rows, out.owner)) for out in outputs
+            ]
+            return outputs[0], outputs[1], outputs[-1]
         try:
             array = np.asarray(features)
             if array.dtype not in _KERNEL_TYPES:

@@ -1,4 +1,4 @@
-"""What a Detector returns."""
+"""Defines what a Detector returns: a Prediction for each frame, and a Face for each face."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -9,18 +9,49 @@ from edgefas.errors import Error
 
 
 class _Word(str, Enum):
+    """An enum whose members print as their values, as with Python 3.11's StrEnum."""
+
     def __str__(self) -> str:
         return str(self.value)
 
 
 class Verdict(_Word):
+    """The decision on a face or a track. Each member equals its lower-case name.
+
+    Attributes:
+        LIVE: A real person is in front of the camera (a bona fide presentation).
+        SPOOF: It is a presentation attack, such as a print, a screen or a mask.
+        UNCERTAIN: Neither can be said. A Reason tells why.
+
+    Example:
+        assert edgefas.Verdict.LIVE == "live"
+    """
+
     LIVE = "live"
     SPOOF = "spoof"
     UNCERTAIN = "uncertain"
 
 
 class Reason(_Word):
-    """Why a face is uncertain."""
+    """Why a face is uncertain. Each member equals its lower-case name.
+
+    Attributes:
+        OUT_OF_FRAME: Too much of the face's box lies outside the frame.
+        TOO_SMALL: The face is smaller than the detector's `min_face_size`.
+        TOO_DARK: The face is underexposed.
+        TOO_BRIGHT: Too much of the face is overexposed.
+        MONOCHROME: The picture is grey or infrared.
+        BLURRED: The face has too little fine detail.
+        NOISY: The face has too much pixel noise.
+        INVALID_SCORE: A score is NaN or infinite.
+        UNFAMILIAR: The face is unlike all the data that the model was fitted to.
+        AMBIGUOUS: The scores say neither live nor spoof clearly enough.
+
+    Example:
+        for face in edgefas.Detector().predict("photo.jpg"):
+            if face.reason is edgefas.Reason.TOO_SMALL:
+                print("Please come closer.")
+    """
 
     OUT_OF_FRAME = "out_of_frame"
     TOO_SMALL = "too_small"
@@ -35,31 +66,59 @@ class Reason(_Word):
 
 
 class TruthError(Error, TypeError):
-    """`if detector.predict(frame): unlock()` would let a photograph in."""
+    """A result was tested as if it were true or false.
+
+    That is refused, since `if detector.predict(frame): unlock()` would let a photograph in.
+    """
 
 
 @dataclass(frozen=True)
 class Face:
+    """One face in one frame, with its verdict and scores.
+
+    A Face is neither true nor false, so `if face:` raises an error. Test `face.is_live`.
+
+    Attributes:
+        verdict: Live, spoof or uncertain.
+        reason: Why the face is uncertain, or None if it is live or a spoof.
+        live_probability: The classifier's estimate, from 0 to 1. It ignores the quality of the
+            capture and the confidence, so decide by `is_live`.
+        confidence: Minus the smallest squared Mahalanobis distance to the model's Gaussians.
+            The lower it is, the less the face is like the data that the model was fitted to.
+        nearest: The name of the nearest Gaussian, or None if the features were not finite.
+        uncertainty: The variance that the network predicts for this face (DisE's variance).
+        box: x, y, width and height, in the frame's pixels.
+        landmarks: (x, y) of the person's right eye, left eye, nose, and right and left mouth
+            corner. It is None if the caller gave the box.
+
+    Example:
+        face = edgefas.Detector().predict("photo.jpg")[0]
+        print(face.is_live, face.verdict, face.reason, face.box)
+    """
+
     verdict: Verdict
     reason: Reason | None
     live_probability: float
     confidence: float
-    """Minus the smallest squared Mahalanobis distance."""
     nearest: str | None
-    """The name of that Gaussian; None if the features were not finite."""
     uncertainty: float
-    """DisE's variance."""
     box: tuple[float, float, float, float]
-    """x, y, w, h in frame pixels."""
     landmarks: tuple[tuple[float, float], ...] | None
-    """The person's right and left eye, nose, right and left mouth corner; None for a given box."""
 
     @property
     def is_live(self) -> bool:
+        """Whether the verdict is live. It is False for both spoof and uncertain."""
         return self.verdict is Verdict.LIVE
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, ready for JSON."""
+        """Return the fields and `is_live` as plain values, ready for JSON.
+
+        Example:
+            import json
+
+            face = edgefas.Detector().predict("photo.jpg")[0]
+            print(json.dumps(face.to_dict()))
+        """
         reason = self.reason and self.reason.value
         return asdict(self) | {
             "verdict": self.verdict.value,
@@ -73,7 +132,18 @@ class Face:
 
 @dataclass(frozen=True)
 class Prediction(Sequence[Face]):
-    """A frame's faces: largest first, or in the order of the boxes that were given."""
+    """The faces in one frame, as a sequence of Face that is empty if there are none.
+
+    A Prediction is neither true nor false, so `if prediction:` raises an error.
+
+    Attributes:
+        faces: The faces, largest first, or in the order of the boxes that the caller gave.
+
+    Example:
+        prediction = edgefas.Detector().predict("photo.jpg")
+        if len(prediction) == 1 and prediction[0].is_live:
+            print("One live person")
+    """
 
     faces: tuple[Face, ...]
 

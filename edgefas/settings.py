@@ -1,4 +1,4 @@
-"""What a Detector is made from, for whatever makes one later or on another machine."""
+"""Holds the settings from which a Detector is made later, or on another machine."""
 
 import hashlib
 from pathlib import Path
@@ -18,6 +18,11 @@ def _lower(value: object) -> str:
 
 
 class DetectorSettings(Schema):
+    """The arguments of a Detector, in a form that a config can hold and a cluster can send.
+
+    Each field means what the Detector's argument of the same name does.
+    """
+
     model_config = {"allow_inf_nan": True}  # noqa: RUF012 (Detector checks the values)
 
     model: Path | None = None
@@ -26,6 +31,14 @@ class DetectorSettings(Schema):
     min_face_size: float = MIN_FACE_SIZE
 
     def open(self, threads: int | None = None) -> Detector:
+        """Make a Detector with these settings.
+
+        Args:
+            threads: As for a Detector.
+
+        Raises:
+            Error: As for a Detector, a setting, the model or the back end cannot be used.
+        """
         return Detector(
             self.model,
             self.backend,
@@ -35,7 +48,7 @@ class DetectorSettings(Schema):
         )
 
     def portable(self) -> "DetectorSettings":
-        """These settings alone, with paths that hold in any working folder."""
+        """Return only the detector's settings, with absolute paths that work from any folder."""
         is_file = self.locator not in (None, "yunet")
         return DetectorSettings(
             model=self.model and self.model.absolute(),
@@ -45,7 +58,13 @@ class DetectorSettings(Schema):
         )
 
     def fingerprint(self) -> str:
-        """Equal for settings that judge alike, wherever their files lie."""
+        """Return a hash of the model's and the locator's content, and of `min_face_size`.
+
+        It does not depend on where the files lie, or on the back end.
+
+        Raises:
+            ModelError: The bundle or the locator cannot be read.
+        """
         digest = hashlib.sha256(f"{self.min_face_size:g}".encode())
         digest.update(Locator.load(self.locator).network.stored)
         for stage in Bundle.load(self.model).stages:

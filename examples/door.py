@@ -1,4 +1,4 @@
-"""A door that is unlocked only while a live person stands at it: python examples/door.py SOURCE"""
+"""Unlocks a door only while a live person stands at it: python examples/door.py SOURCE"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""A frame that pycuda put on the GPU, judged in place: python examples/pycuda_frames.py PHOTO"""
+"""Judges a frame that pycuda put on the GPU, in place: python examples/pycuda_frames.py PHOTO"""
 
 import sys
 
@@ -10,5 +10,5 @@ import edgefas
 
 detector, stream = edgefas.Detector(backend="tensorrt"), driver.Stream()
 frame = gpuarray.to_gpu_async(cv2.imread(sys.argv[1]), stream=stream)
-for face in detector.predict(frame, stream=stream):  # it waits for the upload, on the GPU
+for face in detector.predict(frame, stream=stream):  # The GPU waits for the upload first.
     print(face.verdict, face.reason, face.box)

@@ -1,4 +1,4 @@
-"""A window with the verdicts on a webcam: python examples/webcam.py [VIDEO]
+"""Shows a webcam's picture and its verdicts in a window: python examples/webcam.py [VIDEO]
 
 It uses Tk, since the OpenCV that edgefas installs has no windows.
 """

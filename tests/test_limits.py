@@ -16,7 +16,7 @@ from edgefas._helpers import limits
 from edgefas._helpers.yaml_files import read_yaml
 from edgefas.bundle import STARTER, Bundle
 
-# CPU seconds, so that a busy machine changes nothing.
+# The program measures CPU seconds, so that a busy machine changes nothing.
 PROGRAM = """
 import resource, sys, time
 resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2)

@@ -21,7 +21,7 @@ def run(tmp_path):
     """Runs Python offline with a new home. Gives its outward attempts and its stray files."""
 
     def run(*arguments):
-        with tempfile.TemporaryDirectory() as home:  # short, since Ray puts sockets in it
+        with tempfile.TemporaryDirectory() as home:  # Ray's sockets need a short path.
             environment = {name: os.environ[name] for name in KEPT if name in os.environ}
             done = subprocess.run(
                 sandbox.offline(sys.executable, *arguments),

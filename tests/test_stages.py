@@ -1,4 +1,4 @@
-"""Which faces reach the second stage, and whose word then counts."""
+"""Tests which faces reach the second stage, and which stage then decides."""
 
 import zipfile
 from dataclasses import replace
@@ -43,7 +43,7 @@ def scores(logit, face_logit=5, distance=9, nearest=0, quality=GOOD, second=None
         (scores(np.nan), False),
     ],
 )
-def test_only_doubts_about_a_usable_capture_are_passed_on(first, is_asked):
+def test_only_an_unclear_face_in_a_usable_capture_reaches_the_second_stage(first, is_asked):
     assert POLICY.needs_second_stage(first) == is_asked
 
 
@@ -60,7 +60,7 @@ def test_only_doubts_about_a_usable_capture_are_passed_on(first, is_asked):
         (-9, scores(9), "ambiguous"),
     ],
 )
-def test_the_second_stage_has_the_last_word_but_frees_no_clear_attack(first, second, outcome):
+def test_the_second_stage_decides_but_makes_no_clear_attack_live(first, second, outcome):
     face = POLICY.judge(scores(first, second=second))
     assert (face.reason or face.verdict) == outcome
     assert face.confidence == -second.distance
@@ -87,7 +87,7 @@ def test_the_second_stage_gives_what_it_would_give_alone(two_stage_bundle, portr
     frame = np.hstack([portrait, portrait[:, ::-1] // 20, portrait[:, ::-1]])
     both, alone = (edgefas.Detector(model, "cpu") for model in (two_stage_bundle, TOY))
     boxes = [(180 + 512 * place, 62, 90, 112) for place in range(3)]
-    assert [e.second is not None for e in both.scores(frame, boxes)] == [True, False, True]
+    assert [s.second is not None for s in both.scores(frame, boxes)] == [True, False, True]
     assert both.predict(frame, boxes) == alone.predict(frame, boxes)
     assert both.predict_batch([frame, portrait]) == alone.predict_batch([frame, portrait])
 
@@ -98,8 +98,8 @@ def test_confirm_asks_about_a_face_that_was_clear(two_stage_bundle, portrait):
     detector = edgefas.Detector(replace(sure, second=wary), "cpu")
     (clear,) = detector.scores(portrait)
     (confirmed,) = detector.confirm(portrait, [clear])
-    assert [detector.policy.is_confirmed(e) for e in (clear, confirmed)] == [False, True]
-    assert [detector.policy.judge(e).is_live for e in (clear, confirmed)] == [True, False]
+    assert [detector.policy.is_confirmed(s) for s in (clear, confirmed)] == [False, True]
+    assert [detector.policy.judge(s).is_live for s in (clear, confirmed)] == [True, False]
 
 
 def test_both_stages_are_saved_and_neither_opens_in_part(two_stage_bundle, tmp_path):

@@ -1,1 +1,1 @@
-"""The command line: one thin file per command."""
+"""Holds the command line, with one thin file for each command."""

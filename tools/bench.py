@@ -1,4 +1,4 @@
-"""edgefas bench"""
+"""Defines `edgefas bench`, which times the detector on this machine."""
 
 import itertools
 import logging
@@ -22,6 +22,8 @@ _TITLES = ("Case", "Found", "p50 ms", "p95 ms", "p99 ms", "Frames/s", "Stages, m
 
 
 class Memory(str, Enum):
+    """The kinds of memory that a timed frame can lie in."""
+
     HOST = "host"
     PINNED = "pinned"
     DEVICE = "device"
@@ -29,7 +31,9 @@ class Memory(str, Enum):
 
 def bench(
     model: options.Model = None,
-    backend: Annotated[list[options.BackendName] | None, Option(help="By default auto.")] = None,
+    backend: Annotated[
+        list[options.BackendName] | None, Option(help="Where the networks run. By default auto.")
+    ] = None,
     precision: Annotated[
         list[str] | None, Option(help="int8, fp16 or fp32. By default the back end's own.")
     ] = None,
@@ -37,20 +41,21 @@ def bench(
         list[str] | None, Option(help="480p, 720p, 1080p or 4k. By default all.")
     ] = None,
     faces: Annotated[
-        list[int] | None, Option(min=0, max=256, help="By default 0, 1, 8 and 32.")
+        list[int] | None,
+        Option(min=0, max=256, help="Faces in a frame. By default 0, 1, 8 and 32."),
     ] = None,
     batch: Annotated[
-        list[int] | None, Option(min=1, max=256, help="Frames a call. By default 1.")
+        list[int] | None, Option(min=1, max=256, help="Frames in one call. By default 1.")
     ] = None,
     memory: Annotated[
         list[Memory] | None, Option(help="Where the frames lie. By default host.")
     ] = None,
     image: Annotated[Path | None, Option(help="The portrait that frames are made from.")] = None,
-    seconds: Annotated[float, Option(min=0, max=3600, help="For each case.")] = 1,
+    seconds: Annotated[float, Option(min=0, max=3600, help="How long each case is timed.")] = 1,
     plot: Annotated[Path | None, Option(help="Write a PNG plot here.")] = None,
     json: options.Json = False,
 ) -> None:
-    """Time the way from frame to verdict. Repeat an option to compare its values.
+    """Measure the time from frame to verdict. Repeat an option to compare its values.
 
     Example: edgefas bench --size 1080p --faces 1 --batch 1 --batch 16
     """

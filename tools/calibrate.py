@@ -1,4 +1,4 @@
-"""edgefas calibrate"""
+"""Defines `edgefas calibrate`, which fits a model to one camera or site."""
 
 import logging
 from typing import Annotated
@@ -27,13 +27,17 @@ def calibrate(
         Option(help="The share of live faces that may be unfamiliar. By default, 0.05 or fewer."),
     ] = None,
     quantile: Annotated[
-        float | None, Option(help="Or: the share of unlabelled footage to call unfamiliar.")
+        float | None, Option(help="Instead, the share of unlabelled footage to call unfamiliar.")
     ] = None,
     min_confidence: Annotated[
-        float | None, Option(help="Or: a constant confidence threshold.")
+        float | None, Option(help="Instead, a constant confidence threshold.")
     ] = None,
     apcer: Annotated[
-        float | None, Option(help="The share of attacks that may pass. Needs attacks in the data.")
+        float | None,
+        Option(
+            help="The attack presentation classification error rate to aim for: the share of "
+            "attacks that may pass. Needs attacks in the data."
+        ),
     ] = None,
     adapt: Annotated[bool, Option("--adapt", help="Move the Gaussians towards the site.")] = False,
     add_attack: Annotated[

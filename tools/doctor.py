@@ -1,4 +1,4 @@
-"""edgefas doctor"""
+"""Defines `edgefas doctor`, which reports what is installed and what can run."""
 
 from dataclasses import asdict
 from typing import Annotated

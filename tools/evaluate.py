@@ -1,4 +1,4 @@
-"""edgefas evaluate"""
+"""Defines `edgefas evaluate`, which measures a model's error rates on labelled data."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 
 
 def print_results(results: "list[Result]", json: bool) -> None:
+    """Print error rates, with a row for each source and operating point.
+
+    The table shows them in percent, with a 95% interval for the half total error rate (HTER).
+
+    Args:
+        results: What an evaluation measured.
+        json: Print JSON Lines in place of a table.
+    """
     from edgefas.evaluation.columns import columns
 
     if json:
@@ -47,7 +55,7 @@ def evaluate(
     sources: options.Sources = None,
     exclude: options.Exclude = None,
     confidence: Annotated[
-        Confidence, Option(help="What ranks the faces for rejection at p.")
+        Confidence, Option(help="The score by which the least confident faces are rejected.")
     ] = Confidence.DISTANCE,
     face_width: Annotated[
         int | None, Option(min=8, max=1024, help="Resize each picture to this face width.")

@@ -1,4 +1,4 @@
-"""edgefas export"""
+"""Defines `edgefas export`, which quantises a model, writes ONNX and builds engines."""
 
 import logging
 from dataclasses import asdict
@@ -25,16 +25,17 @@ def export(
     model: Annotated[
         Path | None, Option(help="A bundle, or a .safetensors checkpoint. By default the starter.")
     ] = None,
-    precision: Annotated[str, Option(help="Of the stored weights: int8 or fp32.")] = "int8",
+    precision: Annotated[str, Option(help="The stored weights' precision: int8 or fp32.")] = "int8",
     onnx: Annotated[
-        Path | None, Option(metavar="DIR", help="Write plain ONNX here, in every variant.")
+        Path | None,
+        Option(metavar="DIR", help="Write plain ONNX here, in every precision variant."),
     ] = None,
     engines: Annotated[
         bool, Option("--engines", help="Build and check this GPU's engines now.")
     ] = False,
     locator: options.LocatorName = None,
     min_face_size: Annotated[
-        float, Option(help="For --engines: the setting that they will be used with.")
+        float, Option(help="The smallest face size that --engines builds for, in pixels.")
     ] = MIN_FACE_SIZE,
     json: options.Json = False,
 ) -> None:

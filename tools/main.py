@@ -1,4 +1,4 @@
-"""The `edgefas` command."""
+"""Assembles the `edgefas` command, and turns errors into messages and exit statuses."""
 
 import io
 import logging
@@ -54,7 +54,7 @@ for command in (
 
 
 def _run() -> None:
-    if sys.stdout is None:  # The next file to be opened would take its place.
+    if sys.stdout is None:  # The next file to be opened would get its descriptor, and the results.
         sys.stdout = io.StringIO()
         raise InputError("Standard output is closed. To discard it, send it to /dev/null.")
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file's name may not fit the locale.

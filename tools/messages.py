@@ -1,4 +1,4 @@
-"""Standard error, which carries every log line, warning, usage message and traceback."""
+"""Sends log lines, warnings and tracebacks to standard error, with passwords removed."""
 
 import io
 import logging
@@ -12,7 +12,7 @@ from .output import printable
 
 
 class _Redacted(io.TextIOBase):
-    """Standard error behind the password filter.
+    """Wraps standard error, and removes passwords from all that is written to it.
 
     A message that cannot be written, as on a full disk, is dropped and stops no camera.
     """

@@ -1,4 +1,4 @@
-"""Options that several commands take."""
+"""Declares the options that several commands share."""
 
 from enum import Enum
 from pathlib import Path
@@ -8,6 +8,8 @@ from typer import Argument, Option
 
 
 class BackendName(str, Enum):
+    """The values of --backend."""
+
     AUTO = "auto"
     TENSORRT = "tensorrt"
     CPU = "cpu"
@@ -18,7 +20,7 @@ Backend = Annotated[BackendName, Option(case_sensitive=False, help="Where the ne
 LocatorName = Annotated[
     str | None, Option(help="'yunet' or an ONNX file. By default, the built-in one.")
 ]
-MinFaceSize = Annotated[float, Option(help="In pixels. Smaller faces are not judged.")]
+MinFaceSize = Annotated[float, Option(help="Faces smaller than this many pixels are not judged.")]
 Tta = Annotated[bool, Option("--tta", help="Average each view with its mirror image.")]
 Json = Annotated[bool, Option("--json", help="Write JSON Lines to standard output.")]
 Data = Annotated[

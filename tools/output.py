@@ -1,4 +1,4 @@
-"""Results go to standard output; all else goes to standard error."""
+"""Prints a command's results to standard output, as a table or as JSON Lines."""
 
 import json
 import os
@@ -13,17 +13,22 @@ from rich.text import Text
 from edgefas.errors import MachineError
 
 BAD_INPUT, MACHINE_FAULT = 2, 3
-"""Exit statuses."""
+"""The exit statuses for input that cannot be used, and for a fault of the machine."""
 
 
 def printable(text: object) -> str:
-    """A file's name must not be able to steer the terminal."""
+    """Escape control characters, so that text such as a file's name cannot steer the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
 
 
 def reserve_output() -> int:
-    """Standard output under a new number. Ray prints its news there, from Python and from C++,
-    and that now goes to standard error."""
+    """Keep standard output for results, and send all other printing to standard error.
+
+    Ray and the GPU's decoder print messages to standard output, from both Python and C++.
+
+    Returns:
+        A new file descriptor for the original standard output.
+    """
     results = os.dup(1)
     os.dup2(2, 1)
     return results
@@ -41,7 +46,7 @@ def _print(text: str, file: TextIO | None = None) -> None:
 
 
 def drop_unwritten_output() -> None:
-    """Let go of results that cannot be written, which would change the exit status to 120."""
+    """Discard results that cannot be written, or Python would change the exit status to 120."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -49,16 +54,34 @@ def drop_unwritten_output() -> None:
 
 
 def print_json(record: dict[str, Any], file: TextIO | None = None) -> None:
+    """Print one record as a line of JSON.
+
+    Args:
+        record: Plain values, with no NaN or infinity.
+        file: Where to print. The default is standard output.
+
+    Raises:
+        MachineError: The line cannot be written, as on a full disk.
+    """
     _print(json.dumps(record, allow_nan=False), file)
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
+    """Print a table to standard output.
+
+    Args:
+        titles: The title of each column.
+        rows: The cells of each row. Control characters in plain strings are escaped.
+
+    Raises:
+        MachineError: The table cannot be written, as on a full disk.
+    """
     headers = (Column(Text(printable(title)), overflow="fold") for title in titles)
     table = Table(*headers, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row))
     console = Console()
-    if not console.is_terminal:  # a pipe has no width to wrap at
+    if not console.is_terminal:  # A pipe has no width to wrap at.
         console.width = 10_000
     with console.capture() as captured:
         console.print(table)

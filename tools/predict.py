@@ -1,4 +1,4 @@
-"""edgefas predict"""
+"""Defines `edgefas predict`, which judges the faces in image files."""
 
 import logging
 import os
@@ -38,7 +38,7 @@ def _save(target: Path, frame: Frame, prediction: Prediction) -> None:
 def _judge_all(
     detector: Detector, images: list[Path], save: Path | None, workers: int
 ) -> Iterator[tuple[Path, Future[Prediction]]]:
-    """In order. Decoding costs more than judging, so files are spread over the cores."""
+    """Yield each image's result in order. Decoding is the slow part, so threads share the files."""
     common = os.path.commonpath([image.parent.resolve() for image in images]) if save else ""
 
     def judge(image: Path) -> Prediction:

@@ -1,4 +1,4 @@
-"""edgefas scan"""
+"""Defines `edgefas scan`, which turns an archive of recordings into a table of tracks."""
 
 import logging
 import os

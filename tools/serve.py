@@ -1,4 +1,4 @@
-"""edgefas serve"""
+"""Defines `edgefas serve`, which runs the HTTP API and the review console."""
 
 import logging
 import os
@@ -20,8 +20,12 @@ log = logging.getLogger(__name__)
 @takes_site_options
 def serve(
     site_options: SiteOptions,
-    host: Annotated[str, Option(help="Any but loopback needs EDGEFAS_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    host: Annotated[
+        str, Option(help="The address to listen on. Any but loopback needs EDGEFAS_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, Option(min=0, max=65535, help="The port to listen on. 0 takes a free one.")
+    ] = 8000,
     review: Annotated[
         Path | None, Option(metavar="DIR", help="Keep uncertain tracks here, for review.")
     ] = None,

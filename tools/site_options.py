@@ -1,4 +1,4 @@
-"""The cameras, model and outputs of a site, as options of `stream` and `serve`."""
+"""Declares the options for a site's cameras, model and outputs, for `stream` and `serve`."""
 
 import functools
 import inspect
@@ -13,13 +13,13 @@ from edgefas.pipeline.policy import MIN_FACE_SIZE
 
 from . import options
 
-if TYPE_CHECKING:  # It needs an extra.
+if TYPE_CHECKING:  # This import needs the `stream` extra.
     from edgefas.video.config import Site
 
 
 @dataclass(frozen=True)
 class SiteOptions:
-    """What the command line says of a site. None leaves the config's value as it is."""
+    """A site's settings from the command line. A field that is None keeps the config's value."""
 
     sources: Annotated[
         list[str] | None,
@@ -30,11 +30,13 @@ class SiteOptions:
     )
     model: options.Model = None
     backend: Annotated[
-        options.BackendName | None, Option(case_sensitive=False, help="By default auto.")
+        options.BackendName | None,
+        Option(case_sensitive=False, help="Where the networks run. By default auto."),
     ] = None
     locator: options.LocatorName = None
     min_face_size: Annotated[
-        float | None, Option(help=f"In pixels. By default {MIN_FACE_SIZE}.")
+        float | None,
+        Option(help=f"The smallest face to judge, in pixels. By default {MIN_FACE_SIZE}."),
     ] = None
     mqtt: Annotated[
         str | None, Option(metavar="URL", help="mqtt://user:${PASSWORD}@host/prefix")
@@ -61,7 +63,14 @@ class SiteOptions:
 
 
 def takes_site_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show a command's first parameter, a SiteOptions, to Typer as one option for each field."""
+    """Give a command one option for each field of SiteOptions.
+
+    Args:
+        command: A command whose first parameter is a SiteOptions.
+
+    Returns:
+        A function for Typer, which collects those options and passes them to the command.
+    """
     shared = inspect.signature(SiteOptions).parameters
     parameters = [*shared.values(), *list(inspect.signature(command).parameters.values())[1:]]
 

@@ -1,4 +1,4 @@
-"""edgefas stream"""
+"""Defines `edgefas stream`, which follows the faces in videos and cameras."""
 
 import json as json_format
 import os
@@ -22,7 +22,7 @@ from .output import printable, reserve_output
 from .signals import stop_on_signals
 from .site_options import SiteOptions, takes_site_options
 
-if TYPE_CHECKING:  # they need the extra
+if TYPE_CHECKING:  # These imports need the `stream` extra.
     from edgefas.video.config import Site
     from edgefas.video.service import Events
 
@@ -35,7 +35,7 @@ def _describe(event: Event) -> str:
 
 
 class _Lines:
-    """A line for each event. For people, renewals are left out."""
+    """Writes a line for each event. Plain text omits events that only repeat a track's verdict."""
 
     def __init__(
         self, as_json: bool, write: Callable[[str], None], stop: Callable[[], None]
@@ -62,7 +62,7 @@ class _Lines:
         if line := self._line(event):
             try:
                 self._write(line)
-            except BrokenPipeError:  # as with any filter, the reader's leaving ends it
+            except BrokenPipeError:  # As with any filter, the command ends when its reader leaves.
                 self._stop()
 
     def close(self) -> None: ...

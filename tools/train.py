@@ -1,4 +1,4 @@
-"""edgefas train"""
+"""Defines `edgefas train`, which trains an anti-spoofing model."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""edgefas train-locator"""
+"""Defines `edgefas train-locator`, which trains the network that finds faces."""
 
 import logging
 from pathlib import Path
@@ -25,7 +25,7 @@ def train_locator(
     frames: Annotated[
         list[str] | None, Option(help="Anti-spoofing data whose training frames are added.")
     ] = None,
-    steps: Annotated[int, Option(min=1, help="Of 16 pictures each.")] = 24_000,
+    steps: Annotated[int, Option(min=1, help="Training steps, of 16 pictures each.")] = 24_000,
     start_from: Annotated[
         Path | None, Option(help="A locator to continue from: its .onnx or its .safetensors.")
     ] = None,

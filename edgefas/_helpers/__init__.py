@@ -1,1 +1,1 @@
-"""Small helpers that know nothing about faces. They are private to edgefas."""
+"""Holds small helpers that are private to edgefas."""

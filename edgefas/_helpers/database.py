@@ -1,4 +1,4 @@
-"""SQLite files that only their owner reads, and that keep what was committed through a kill."""
+"""Opens SQLite files that only their owner can read, and whose commits survive a crash."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -9,18 +9,24 @@ from pathlib import Path
 from edgefas._helpers.files import make_folder
 from edgefas.errors import InputError, StorageError, from_os_error
 
-_PATIENCE_SECONDS = 20
+_LOCK_TIMEOUT_SECONDS = 20
 
 
 @dataclass(frozen=True)
 class Database:
+    """A versioned SQLite file of one kind, such as a review store or a scan journal.
+
+    Attributes:
+        path: The file.
+        kind: What messages call the file, such as "review store".
+        signature: SQLite's application ID: four bytes that tell this kind of file from all others.
+        migrations: The statements that lead from version 1 to 2, from 2 to 3, and so on.
+    """
+
     path: Path
     kind: str
-    """What it is, for messages."""
     signature: bytes
-    """Four bytes that tell it from every other kind of SQLite file."""
     migrations: tuple[str, ...] = ()
-    """The statements that lead from version 1 to 2, from 2 to 3, and so on."""
 
     @property
     def version(self) -> int:
@@ -29,12 +35,12 @@ class Database:
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:
-        """One for each use, so threads and processes share nothing but SQLite's own locks."""
+        """Open a new connection, so threads and processes share nothing but SQLite's locks."""
         uri = f"{self.path.absolute().as_uri()}?mode=rw"
         try:
-            with closing(sqlite3.connect(uri, _PATIENCE_SECONDS, uri=True)) as connection:
+            with closing(sqlite3.connect(uri, _LOCK_TIMEOUT_SECONDS, uri=True)) as connection:
                 connection.row_factory = sqlite3.Row
-                # What is deleted is overwritten, not left in a free page.
+                # secure_delete overwrites deleted faces, which would else stay in free pages.
                 connection.executescript(
                     "PRAGMA foreign_keys=ON; PRAGMA secure_delete=ON; PRAGMA synchronous=EXTRA"
                 )
@@ -57,7 +63,7 @@ class Database:
         """
         try:
             make_folder(self.path.parent, private=True)
-            self.path.touch(0o600)  # SQLite gives its journal the same mode
+            self.path.touch(0o600)  # SQLite gives its journal the same mode.
         except OSError as error:
             raise from_os_error(
                 error, f"Cannot write {self.path}", "Choose a writable folder."
@@ -74,12 +80,23 @@ class Database:
             for version, migration in enumerate(self.migrations[found - 1 :], found + 1):
                 for statement in (*migration.split(";"), f"PRAGMA user_version={version}"):
                     connection.execute(statement)
-        with suppress(PermissionError):  # as on a Windows share
-            self.path.chmod(0o600)  # a copy or a restore may have loosened it
+        with suppress(PermissionError):  # A Windows share refuses chmod.
+            self.path.chmod(0o600)  # A copy or a restore may have loosened the mode.
 
     @contextmanager
     def transaction(self, writes: bool = False) -> Iterator[sqlite3.Connection]:
-        """All of it is on the disk when the block ends, or none of it."""
+        """Run a block as one transaction, which reaches the disk whole or not at all.
+
+        Args:
+            writes: Take the write lock at the start. Set this if the block changes anything.
+
+        Yields:
+            A connection whose rows can be indexed by column name.
+
+        Raises:
+            InputError: The file is of another kind, or of a newer version.
+            StorageError: The file cannot be read or written.
+        """
         with self._connection() as connection, connection:
             connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             signature, version = connection.execute(

@@ -1,4 +1,4 @@
-"""Atomic writes, and the folder for what edgefas can make or fetch again."""
+"""Checks paths, writes files atomically, and finds the cache folder."""
 
 import fcntl
 import os
@@ -18,12 +18,15 @@ from edgefas.errors.redaction import looks_like_address
 StrPath = str | os.PathLike[str]
 _DRAFT = ".edgefas-{}.part"
 _MAX_SWEEP_SHARE = 0.02
-"""Of the time. Listing a large folder before each of its many writes would take for ever."""
+"""The share of the time that sweeps may take. Listing a large folder at each write is too slow."""
 _next_sweep: dict[Path, float] = {}
 
 
 def refuse_address(path: StrPath) -> None:
-    """Stop a camera's address that was given in place of a path, before it names a file.
+    """Refuse a camera's address that was given as a path, before a file is named after it.
+
+    Args:
+        path: What the user gave as a path.
 
     Raises:
         InputError: The path looks like an address, and no file or folder has that name.
@@ -60,7 +63,11 @@ def checked_path(value: object, name: str) -> Path:
 
 
 def make_folder(folder: Path, private: bool = False) -> None:
-    """Make a folder and those above it. If `private`, only their owner can open the new ones.
+    """Make a folder, and any that are missing above it.
+
+    Args:
+        folder: The folder, which may exist already.
+        private: Let only the owner open the new folders.
 
     Raises:
         InputError: The path is an address.
@@ -72,7 +79,12 @@ def make_folder(folder: Path, private: bool = False) -> None:
 
 
 def create_file(path: Path, private: bool = False, buffering: int = -1) -> BinaryIO:
-    """Open a new file for writing. If `private`, only its owner can read it, from the start.
+    """Open a new binary file for writing.
+
+    Args:
+        path: The file, which must not exist.
+        private: Let only the owner read it, from the moment that it is made.
+        buffering: As for `open`.
 
     Raises:
         OSError: It exists already, or cannot be made.
@@ -86,6 +98,9 @@ def remove_leftovers(folder: Path) -> None:
 
     A writer holds a lock on its draft, and the kernel drops that lock when the writer dies. So
     no clock is needed to tell a leftover from another process's work in progress.
+
+    Args:
+        folder: The folder to sweep. It is skipped if it was swept a moment ago.
     """
     started = time.monotonic()
     if started < _next_sweep.get(folder, 0):
@@ -121,7 +136,7 @@ def atomic_write(path: StrPath, private: bool = False) -> Iterator[BinaryIO]:
         A hidden draft beside `path`, which takes its name when the block ends without an error.
 
     Raises:
-        InputError: The path cannot be a file of this user's.
+        InputError: The path is a folder or a device, or this user may not write there.
         MachineError: The disk is full, read-only or failing.
     """
     path = Path(path)
@@ -145,21 +160,40 @@ def atomic_write(path: StrPath, private: bool = False) -> Iterator[BinaryIO]:
 
 
 def plain_name(name: object) -> str:
-    """As text that can be written in UTF-8, which a file's name need not be."""
+    """Return a name as valid UTF-8 text, escaping the bytes of a file name that is not."""
     return str(name).encode(errors="backslashreplace").decode()
 
 
 def cache_folder() -> Path:
+    """Return the folder for files that can be made again: EDGEFAS_CACHE, or the user's cache."""
     return Path(os.environ.get("EDGEFAS_CACHE") or platformdirs.user_cache_dir("edgefas"))
 
 
 def check_suffix(output: Path | None, suffix: str) -> None:
-    """A slip on the command line must not write a report over a model or a manifest."""
+    """Check an output's suffix, so that a typing slip cannot write over a model or a manifest.
+
+    Args:
+        output: The file to write, or None if the user asked for none.
+        suffix: The required suffix, in lower case and with its dot.
+
+    Raises:
+        InputError: The file has another suffix.
+    """
     if output and output.suffix.lower() != suffix:
         raise InputError(f"{output} must end in {suffix}. Rename it.")
 
 
 def read_text(path: Path, max_bytes: int = limits.TABLE_BYTES) -> str:
+    """Read a user's UTF-8 text file, which may start with a byte order mark.
+
+    Args:
+        path: The file.
+        max_bytes: The largest size to accept.
+
+    Raises:
+        InputError: The file is missing, too large or not UTF-8.
+        MachineError: The disk is failing.
+    """
     refuse_address(path)
     try:
         if path.stat().st_size > max_bytes:

@@ -1,4 +1,4 @@
-"""What the words in a label, or in the name of a file or a folder, say about its class."""
+"""Reads a sample's class from the words of a label, or of a file's or a folder's name."""
 
 import re
 import unicodedata
@@ -27,7 +27,7 @@ _MEANINGS = {
     **_words("no non not un without", _NEGATION),
     # Alone these name a kind of attack, but beside "live" they only say how it was filmed.
     **_words("photo video picture image img pic", _MEDIUM),
-    # With one of these a name may only be about attacks, as that of a project's folder is.
+    # With one of these, a name may give a topic and not a class, as "anti-spoofing" does.
     **_words("anti detect detector detection", _ABOUT),
     **_words(
         "face person people user subject staff visitor employee access accesses attempt "
@@ -40,7 +40,7 @@ _MEANINGS = {
 }
 _KNOWN = "|".join(sorted(_MEANINGS, key=len, reverse=True))
 _MAX_WORD_LENGTH = 40
-# These cannot be part of a harmless word, as "print" is of "sprint".
+# These count even inside a longer word. "print" does not, because of words such as "sprint".
 _UNMISTAKABLE = re.compile(r"(anti|spoof|attack|replay|(?<=paper)mask|(?<=^d)mask)")
 _NO_CLASS = {"true", "false", "yes", "no", "positive", "negative", "pos", "neg", "positives"}
 _NO_CLASS |= {"negatives", "normal", "original", "good", "ok", "valid", "pass"}
@@ -55,7 +55,7 @@ def _split(word: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Wording:
-    """What a name says.
+    """What the words of one name say about its class.
 
     Attributes:
         says_live: It has a word for a live person, or denies an attack, as "non-spoof" does.
@@ -73,7 +73,7 @@ class Wording:
 
     @classmethod
     def of(cls, name: str) -> "Wording":
-        """Read a name in any case, with any marks or none between its words."""
+        """Analyse a name, in any letter case and with or without separators between its words."""
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", name))
         words = [part for word in re.findall(r"[^\W\d_]+", spaced.lower()) for part in _split(word)]
         said: list[str | None] = []
@@ -89,12 +89,12 @@ class Wording:
 
     @property
     def is_live(self) -> bool:
-        """It says live, and nothing that could mean otherwise."""
+        """Whether the name says live, and has no word that could mean otherwise."""
         return self.says_live and not self.attack and not self.other_words
 
     @property
     def is_silent(self) -> bool:
-        """It says nothing of a class, as "day 2" does."""
+        """Whether the name says nothing about a class, as with "day 2"."""
         return not (self.says_live or self.attack or self.other_words or self.has_medium)
 
 

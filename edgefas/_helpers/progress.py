@@ -1,4 +1,4 @@
-"""Progress bars, on standard error so that standard output stays machine-readable."""
+"""Shows progress bars on standard error, so that standard output stays machine-readable."""
 
 import sys
 from collections.abc import Iterable
@@ -12,8 +12,15 @@ console = Console(stderr=True)
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    """Yield some items while showing a progress bar, if standard error is a terminal.
+
+    Args:
+        items: What to go through.
+        description: The text beside the bar.
+        total: How many items there are, if `items` has no length.
+    """
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    # Rich would send what is printed meanwhile to the bar's stream, even if it is being piped.
+    # By default Rich sends all printed text to the bar's stream, even when the output is piped.
     with Progress(
         *columns,
         console=console,

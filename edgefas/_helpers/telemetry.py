@@ -1,4 +1,4 @@
-"""Keeping our dependencies from reporting to their makers."""
+"""Keeps our dependencies from sending usage reports to their makers."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Configs and recipes."""
+"""Reads the YAML files that hold configs and recipes."""
 
 from collections import Counter
 from pathlib import Path
@@ -14,8 +14,10 @@ from edgefas.errors.redaction import looks_like_address
 
 class _YamlLoader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        """Keys stay as they are written, so cameras called `007` and `no` keep their names. A key
-        that is there twice must not vanish in silence."""
+        """Build a mapping whose keys stay text, and refuse a key that appears twice.
+
+        YAML would otherwise read cameras called `007` and `no` as a number and a boolean.
+        """
         keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
         for key in (key for key in keys if looks_like_address(key.value)):
             # A camera's name goes into every event, so it must hold no password.
@@ -32,7 +34,16 @@ class _YamlLoader(yaml.SafeLoader):
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    # No error is chained, since their messages quote the file, passwords and all.
+    """Read a YAML file of settings.
+
+    Args:
+        path: The file, whose top level must be a mapping.
+
+    Raises:
+        InputError: The file is missing, too large or not such YAML, or a key is repeated or is a
+            network address.
+    """
+    # The parser's errors are not chained, since they quote the file, which may hold passwords.
     try:
         settings = yaml.load(read_text(path, limits.SETTINGS_BYTES), _YamlLoader)
     except (yaml.YAMLError, ValueError) as error:

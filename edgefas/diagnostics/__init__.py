@@ -1,1 +1,1 @@
-"""Measuring speed on this machine."""
+"""Checks and times this machine, for `edgefas doctor` and `edgefas bench`."""

@@ -1,4 +1,4 @@
-"""What is installed, what runs, and what would give more."""
+"""Reports what is installed, what can run, and what to install for more."""
 
 import platform
 import re
@@ -18,12 +18,17 @@ from edgefas.gpu.runtime import cuda, extension
 
 @dataclass(frozen=True)
 class Finding:
-    """One row of the report."""
+    """One row of the doctor's report.
+
+    Attributes:
+        part: What was checked, such as "GPU".
+        ok: Whether that part is ready to use.
+        detail: What was found or, if the part is not ready, what to do.
+    """
 
     part: str
     ok: bool
     detail: str
-    """What is there, or else what to do."""
 
 
 def _gpu() -> str:
@@ -55,7 +60,7 @@ def _versions(*packages: str) -> str:
 
 
 def _packages(extra: str) -> set[str]:
-    """What the installed metadata lists for this extra, and for the extras that it includes."""
+    """Return the packages of an extra and of the extras that it includes, from our metadata."""
     names: set[str] = set()
     for wanted in map(Requirement, metadata.requires("edgefas") or ()):
         marker = wanted.marker
@@ -100,7 +105,14 @@ def describe_machine() -> Iterator[Finding]:
 
 
 def diagnose(model: StrPath | None = None) -> Iterator[Finding]:
-    """Report the machine, the extras, and last the back end that `auto` chooses for the model."""
+    """Check the machine, the extras and a model.
+
+    Args:
+        model: A bundle's path. The default is the starter model.
+
+    Yields:
+        The machine's parts, each extra, and last the back end that `auto` chooses for the model.
+    """
     yield from describe_machine()
     for name in metadata.metadata("edgefas").get_all("Provides-Extra") or ():
         yield _check(f"{name} extra", partial(_extra, name))

@@ -1,4 +1,4 @@
-"""What `edgefas doctor --gpu` shows: each engine's cost and self-check, and short timings."""
+"""Builds, checks and briefly times each GPU engine, for `edgefas doctor --gpu`."""
 
 import statistics
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ from edgefas.graphs.networks import Precision
 from edgefas.pipeline.frames import as_frame
 
 SECONDS = 0.2
-"""For each timing."""
+"""How long each timing runs."""
 
 
 def _describe(loaded: Loaded[Any]) -> Iterator[Finding]:

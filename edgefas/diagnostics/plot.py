@@ -1,4 +1,4 @@
-"""A bar for each measured case."""
+"""Plots the timings of `edgefas bench` as a bar chart."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,20 @@ from edgefas.diagnostics.timing import Timing
 
 
 def save_plot(path: Path, title: str, cases: Sequence[tuple[str, Timing]]) -> None:
-    """PNG. A bar is the median, split as the stages' times are; its whisker reaches p99."""
+    """Write a PNG with a bar for each case.
+
+    A bar's length is the median time, divided among the pipeline's steps. Its whisker reaches the
+    99th percentile.
+
+    Args:
+        path: The file to write.
+        title: The chart's title.
+        cases: The name and the timing of each case.
+
+    Raises:
+        InputError: The path cannot be written.
+        MachineError: The disk is full, read-only or failing.
+    """
     figure = Figure((9, 1.4 + 0.26 * len(cases)), dpi=130, layout="constrained")
     axes = figure.add_subplot(xlabel="Milliseconds a call: median, and p99", title=title)
     names, timings = zip(*cases, strict=True)

@@ -1,4 +1,4 @@
-"""Frames of any size with any number of faces, made from one portrait."""
+"""Makes test frames of several sizes, with any number of faces, from one portrait."""
 
 import math
 from importlib import resources
@@ -19,12 +19,25 @@ SIZES = {"480p": (640, 480), "720p": (1280, 720), "1080p": (1920, 1080), "4k": (
 
 
 def demo_portrait() -> Path:
-    """NASA's public-domain portrait of Eileen Collins, which scikit-image ships."""
+    """Return the path of NASA's public-domain portrait of Eileen Collins, from scikit-image.
+
+    Raises:
+        MissingExtraError: scikit-image is not installed.
+    """
     with needs_extra("bench"):
         return Path(str(resources.files("skimage") / "data" / "astronaut.png"))
 
 
 class Scenes:
+    """Makes frames that show copies of one face.
+
+    Args:
+        portrait: A picture of a face. The default is `demo_portrait()`.
+
+    Raises:
+        InputError: The picture cannot be read, or has no face.
+    """
+
     def __init__(self, portrait: Path | None = None) -> None:
         frame = as_frame(portrait or demo_portrait())
         found = CpuLocator(Locator.load(), MIN_FACE_SIZE)(frame)
@@ -33,7 +46,12 @@ class Scenes:
         self._image, self._box = frame.to_bgr(), found[0, BOX].tolist()
 
     def frame(self, size: str, faces: int) -> NDArray[np.uint8]:
-        """Faces stand in a grid. A single one is a quarter of the frame high."""
+        """Draw a BGR frame with the faces in a grid. A single face is a quarter of its height.
+
+        Args:
+            size: A key of `SIZES`, such as "1080p".
+            faces: How many copies of the face to draw.
+        """
         width, height = SIZES[size]
         frame = np.full((height, width, 3), 110, np.uint8)
         rows = math.ceil(math.sqrt(faces / 2))

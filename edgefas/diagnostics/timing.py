@@ -1,4 +1,4 @@
-"""Latency, throughput, the time of each stage, cold start and memory."""
+"""Measures a detector's latency, throughput, time in each step, cold start and memory."""
 
 import json
 import subprocess
@@ -32,7 +32,18 @@ print(json.dumps([seconds, psutil.Process().memory_info().rss / 1e6]))
 
 @dataclass(frozen=True)
 class Timing:
-    """From frames to verdicts, for one call."""
+    """How long one call takes from frames to verdicts.
+
+    Attributes:
+        p50_ms: The median time of a call, in milliseconds.
+        p95_ms: The 95th percentile of that time.
+        p99_ms: The 99th percentile of that time.
+        frames_per_second: The throughput over all the timed calls.
+        calls: How many calls were timed.
+        faces_found: How many faces the detector found in one frame.
+        stages_ms: The mean time of each step of the pipeline. It comes from a separate run, which
+            waits for the GPU after each step.
+    """
 
     p50_ms: float
     p95_ms: float
@@ -40,15 +51,23 @@ class Timing:
     frames_per_second: float
     calls: int
     faces_found: int
-    """In one frame."""
     stages_ms: dict[str, float]
-    """From a separate run, in which the GPU is waited for after each stage."""
 
 
 def time_calls(
     call: Callable[[], object], seconds: float, at_least: int = 5, warm_ups: int = 3
 ) -> list[float]:
-    """The milliseconds of each call."""
+    """Call a function repeatedly, and time each call.
+
+    Args:
+        call: The function.
+        seconds: How long to go on.
+        at_least: The smallest number of timed calls, however long they take.
+        warm_ups: How many untimed calls come first.
+
+    Returns:
+        The milliseconds of each timed call.
+    """
     for _ in range(warm_ups):
         call()
     times: list[float] = []
@@ -60,7 +79,15 @@ def time_calls(
 
 
 def placed(frame: NDArray[np.uint8], memory: str) -> object:
-    """A copy in `host`, `pinned` or `device` memory."""
+    """Return a copy of a frame in one kind of memory.
+
+    Args:
+        frame: The pixels to copy.
+        memory: "host", "pinned" or "device".
+
+    Raises:
+        BackendError: Pinned or device memory was asked for, and no GPU can be used.
+    """
     if memory == "device":
         return DeviceView.from_host(frame)
     copy = pinned_empty(frame.shape) if memory == "pinned" else np.empty_like(frame)
@@ -89,7 +116,13 @@ def _stage_times(detector: Detector, call: Callable[[], object], calls: int) -> 
 
 
 def time_detector(detector: Detector, frames: Sequence[object], seconds: float) -> Timing:
-    """Time `predict` on one frame, or `predict_batch` on several of one size, for some seconds."""
+    """Time `predict` on one frame, or `predict_batch` on several.
+
+    Args:
+        detector: The detector to time.
+        frames: The frames of one call, which all have the same size.
+        seconds: How long to repeat the call.
+    """
     detector.runner.prepare(*as_frame(frames[0]).size)
 
     def call() -> object:
@@ -109,7 +142,18 @@ def time_detector(detector: Detector, frames: Sequence[object], seconds: float) 
 
 
 def cold_start(settings: dict[str, Any], frame: NDArray[np.uint8]) -> tuple[float, float]:
-    """In a new process: the seconds from import to first verdict, and the megabytes resident."""
+    """Measure how a detector starts in a new process.
+
+    Args:
+        settings: The Detector's keyword arguments.
+        frame: The first frame that it judges.
+
+    Returns:
+        The seconds from the import to the first verdict, and the resident memory in megabytes.
+
+    Raises:
+        Error: The new process failed.
+    """
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "frame.npy")
         np.save(path, frame)

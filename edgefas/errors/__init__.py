@@ -1,4 +1,4 @@
-"""The errors that a user or a machine can cause. Each message names the cause and the remedy."""
+"""Defines the errors that a user or a machine can cause. Each names its cause and its remedy."""
 
 import errno
 import sys
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from edgefas.errors.redaction import redact, redact_chain
 
-# For these, the same request works once the machine is put right.
+# After these errors the same request can succeed, once the machine is put right.
 _MACHINE_REMEDIES = {
     errno.ENOSPC: "Free some space.",
     errno.EDQUOT: "Free some space, or raise the quota.",
@@ -23,9 +23,15 @@ _MACHINE_REMEDIES = {
 
 
 class Error(Exception):
-    """Base of every error that is not a bug in edgefas.
+    """The base class of every error that is not a bug in edgefas.
 
     No password is left in its message, or in the exceptions that its traceback shows.
+
+    Example:
+        try:
+            edgefas.Detector().predict("missing.jpg")
+        except edgefas.Error as error:
+            print(error)
     """
 
     def __init__(self, *parts: object) -> None:
@@ -34,7 +40,14 @@ class Error(Exception):
 
 
 class InputError(Error):
-    """A frame, a box, a file or an option cannot be used."""
+    """A frame, a box, a file or an option cannot be used.
+
+    Example:
+        try:
+            edgefas.Detector().predict(b"not a picture")
+        except edgefas.InputError as error:
+            print("Skipped:", error)
+    """
 
 
 class LimitError(InputError):
@@ -46,15 +59,38 @@ class MissingExtraError(InputError):
 
 
 class ModelError(Error):
-    """A bundle, a locator or a set of Gaussians cannot be used."""
+    """A bundle, a locator or a set of Gaussians cannot be used.
+
+    Example:
+        try:
+            edgefas.Detector("missing.edgefas")
+        except edgefas.ModelError as error:
+            print(error)
+    """
 
 
 class MachineError(Error):
-    """The request was sound, but the machine could not carry it out."""
+    """The request was sound, but the machine could not carry it out, as with a full disk.
+
+    Example:
+        from edgefas.bundle import Bundle
+
+        try:
+            Bundle.load().save("copy.edgefas")
+        except edgefas.MachineError as error:
+            print("Try again later:", error)
+    """
 
 
 class BackendError(MachineError):
-    """A back end cannot run on this machine, or failed while running."""
+    """A back end cannot run on this machine, or failed while running.
+
+    Example:
+        try:
+            edgefas.Detector(backend="tensorrt")
+        except edgefas.BackendError as error:
+            print("The GPU cannot be used:", error)
+    """
 
 
 class StorageError(MachineError):
@@ -83,6 +119,12 @@ def safe_cause(error: Exception) -> str:
 
     Another library's message may quote a password with no address around it, which no filter
     can find. So only our own messages and the operating system's words are shown.
+
+    Args:
+        error: Any exception.
+
+    Returns:
+        A message that is safe to show, or else only the name of the exception's class.
     """
     if isinstance(error, Error):
         return str(error)

@@ -1,4 +1,4 @@
-"""The one filter that takes passwords out of errors, log lines and the command's messages.
+"""Takes passwords out of errors, log lines and the command's messages.
 
 A mistyped address cannot be parsed, so the filter goes by what looks like one, and hides too much
 rather than too little. Only the host and the port are left, since devices and webhooks also take
@@ -15,32 +15,32 @@ _SCHEME = (
     r"(?:(?<![a-z])[a-z][a-z0-9+]{1,15}:[/\\]+"
     r"|(?<![a-z])(?:rtsp|rtmp|http|mqtt)s?(?:[:;]?[/\\]{2,}|:(?=\S)))"
 )
-# A word's rest, without the quotes and punctuation that a sentence puts after it.
+# This matches the rest of a word, without the quotes and punctuation that a sentence puts after it.
 _REST = r"""\S*[^\s'"`.,:;)\]}]"""
 _HOST = r"(?:\[[0-9a-f:.%]+\]|[\w.${}-]+)"
 # With no scheme, an address starts a word, with a login or with a host and its port.
 _START = r"""(?<![^\s'"(=])"""
 _LOGIN = r"[a-z_][\w.%-]*[:;]\S+@"
-# After a slash it could be a file's name, so there a host must plainly follow.
+# After a slash a login could be a file's name, so there it counts only if a host follows.
 _BARE_LOGIN = rf"(?:{_START}{_LOGIN}(?=[\w\[])|(?<=/){_LOGIN}(?={_HOST}(?::\d|/)|\d+\.\d+\.))"
 _BARE_HOST = r"(?:[a-z][\w.-]*|\d+(?:\.\d+){3}|\[[0-9a-f:]+\]):\d{1,5}/"
 _QUERY = r"\?(?=[\w-]+=)"
 _NAMED = r"(?<![a-z])(?:pass(?:word|wd|phrase)?|pwd?|secret|token|api_?key)=(?!\$[({])"
 _RULES = [
-    # A login. A password may hold any character, so it runs to the last @ of the line.
+    # Hide a login. A password may hold any character, so it runs to the last @ of the line.
     (rf"({_SCHEME})[^\n]{{0,999}}@", rf"\1{HIDDEN}@"),
     (rf"(?={_BARE_LOGIN})(?!\S*{re.escape(HIDDEN)}@){_LOGIN}", rf"{HIDDEN}@"),
-    # A login whose @ was left out, or cut off by the shell: what follows the colon is no port.
+    # Hide a login whose @ was left out or cut off. Its colon is not followed by a port number.
     (rf"({_SCHEME})[\w.%-]+:(?!\d{{1,5}}\W*(?:[/?\s]|$)|\$\{{|{_SCHEME}){_REST}", rf"\1{HIDDEN}"),
-    # A path or a query.
+    # Hide a path or a query.
     (rf"((?:{_SCHEME}|{re.escape(HIDDEN)}@){_HOST}(?::\d+)?[/\\?#]){_REST}", rf"\1{HIDDEN}"),
     (rf"({_START}{_BARE_HOST}|{_QUERY}){_REST}", rf"\1{HIDDEN}"),
-    # A named secret elsewhere, as in a GStreamer pipeline.
+    # Hide a named secret elsewhere, as in a GStreamer pipeline.
     (rf"""({_NAMED})(?:"[^"\n]*"|'[^'\n]*'|{_REST})""", rf"\1{HIDDEN}"),
 ]
 _PATTERNS = [(re.compile(pattern, re.IGNORECASE), kept) for pattern, kept in _RULES]
 _ADDRESS = re.compile(rf"{_SCHEME}|{_QUERY}|{_NAMED}|{_BARE_LOGIN}|^{_BARE_HOST}", re.IGNORECASE)
-# The pages that our own messages point to.
+# Our own messages point to these pages, so their addresses are left whole.
 _PUBLIC = re.compile(
     r"(https://(?:huggingface\.co|github\.com|\w+\.nvidia\.com)/[\w/.-]*"
     r"|http://[\w.:\[\]]+:\d+/docs)(?!\S*[@=])"

@@ -1,1 +1,1 @@
-"""CUDA from Python: our extension, and arrays that live on the device."""
+"""Gives Python access to CUDA: our extension module, and arrays on the GPU."""

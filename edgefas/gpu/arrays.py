@@ -1,4 +1,4 @@
-"""Arrays on the GPU: borrowing other libraries', and lending ours."""
+"""Shares arrays on the GPU with other libraries, in both directions and without copies."""
 
 import math
 from dataclasses import dataclass, field
@@ -17,20 +17,39 @@ _DLPACK_KINDS = {0: "i", 1: "u", 2: "f"}
 
 
 def packed_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """Return the strides of a C-contiguous array, in bytes.
+
+    Args:
+        shape: The array's shape.
+        itemsize: The bytes of one element.
+    """
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 @dataclass(frozen=True)
 class DeviceView:
-    """An array on the GPU. torch.as_tensor, cupy.asarray and pycuda take it without a copy."""
+    """An array on the GPU, which torch.as_tensor, cupy.asarray and pycuda take without a copy.
+
+    Attributes:
+        address: The device address of the first element.
+        shape: The size of each axis.
+        strides: The step along each axis, in bytes.
+        dtype: The type of an element.
+        stream: The CUDA stream whose work fills the array, or None if there is nothing to wait for.
+        owner: The object that keeps the memory alive.
+
+    Example:
+        import numpy as np
+
+        on_gpu = DeviceView.from_host(np.float32([1, 2]))
+        assert on_gpu.to_host().tolist() == [1, 2]
+    """
 
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    """In bytes."""
     dtype: np.dtype[Any]
     stream: int | None
-    """Where the work that fills it was queued; None if there is nothing to wait for."""
     owner: object = field(repr=False)
 
     @classmethod
@@ -52,6 +71,7 @@ class DeviceView:
 
     @classmethod
     def from_host(cls, array: NDArray[Any]) -> "DeviceView":
+        """Copy a numpy array to new memory on the GPU, and wait until the copy is done."""
         array = np.ascontiguousarray(array)
         view = cls.empty(array.shape, array.dtype)
         cuda().copy(view.address, array.ctypes.data, array.nbytes, DEFAULT_STREAM)
@@ -60,6 +80,7 @@ class DeviceView:
 
     @property
     def is_packed(self) -> bool:
+        """Whether the array is C-contiguous."""
         packed = packed_strides(self.shape, self.dtype.itemsize)
         axes = zip(self.shape, self.strides, packed, strict=True)
         return 0 in self.shape or all(size == 1 or has == wants for size, has, wants in axes)
@@ -76,7 +97,7 @@ class DeviceView:
         }
 
     def to_host(self) -> NDArray[Any]:
-        """A numpy copy, once the array's stream has finished."""
+        """Wait for the array's stream, and return a numpy copy of the array."""
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
         low, size = span(self.shape, self.strides, self.dtype.itemsize)
@@ -88,18 +109,49 @@ class DeviceView:
 
 
 def span(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
-    """The bytes that an array touches: their offset from its first element, and their number."""
+    """Find the range of memory that a strided array touches.
+
+    Args:
+        shape: The array's shape, with no empty axis.
+        strides: Its strides in bytes, which may be negative.
+        itemsize: The bytes of one element.
+
+    Returns:
+        The offset of the lowest byte from the first element, and the range's length in bytes.
+    """
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
     return sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + itemsize
 
 
 def pinned_empty(shape: tuple[int, ...], dtype: DTypeLike = np.uint8) -> NDArray[Any]:
-    """A page-locked numpy array. It uploads faster, and a Jetson's GPU reads it in place."""
+    """Allocate an unfilled numpy array in page-locked (pinned) memory.
+
+    A frame in such an array uploads faster, and a Jetson's GPU reads it in place.
+
+    Args:
+        shape: The array's shape.
+        dtype: The type of an element.
+
+    Raises:
+        BackendError: No GPU can be used, or the memory cannot be allocated.
+
+    Example:
+        frame = edgefas.pinned_empty((1080, 1920, 3))
+        frame[...] = 0  # Let the camera write here, then pass the array to `predict`.
+    """
     memory = cuda().PinnedMemory(math.prod(shape) * np.dtype(dtype).itemsize)
     return np.ndarray(shape, dtype, memory)
 
 
 def is_on_device(array: Any) -> bool:
+    """Say whether an object is an array in CUDA memory.
+
+    Args:
+        array: Any object.
+
+    Raises:
+        InputError: The object has an array protocol, but refuses to be shared through it.
+    """
     try:
         if hasattr(array, "__dlpack_device__"):
             return array.__dlpack_device__()[0] in _DLPACK_ON_DEVICE
@@ -113,10 +165,10 @@ def _from_dlpack(array: Any, stream: int) -> DeviceView:
         capsule = array.__dlpack__(stream=stream)
     except _PROTOCOL_ERRORS as error:
         raise InputError(f"The array cannot be shared: {error}") from error
-    # The capsule stays unclaimed, so dropping it hands the memory back.
+    # We do not mark the capsule as used, so dropping it returns the memory to its library.
     address, shape, steps, kind, bits = cuda().read_dlpack(capsule)
     if kind not in _DLPACK_KINDS or bits not in (8, 16, 32, 64) or (kind, bits) == (2, 8):
-        raise InputError("The device array's type has no numpy twin. Convert it to float32.")
+        raise InputError("The device array's type has no numpy equivalent. Convert it to float32.")
     dtype = np.dtype(f"{_DLPACK_KINDS[kind]}{bits // 8}")
     strides = tuple(step * dtype.itemsize for step in steps or packed_strides(shape, 1))
     return DeviceView(address, tuple(shape), strides, dtype, stream, capsule)
@@ -129,15 +181,25 @@ def _from_interface(array: Any, reader: int, writer: int | None) -> DeviceView:
     if described.get("stream"):
         cuda().order_streams(described["stream"], reader)
     elif writer is None and not isinstance(array, DeviceView):
-        with capturing:  # pycuda names no stream even while one is still writing
+        with capturing:  # pycuda names no stream, even while one is still writing.
             cuda().synchronize_device()
     return DeviceView(int(described["data"][0]), shape, strides, dtype, reader, array)
 
 
 def view_of(array: Any, reader: int | None = None, writer: int | None = None) -> DeviceView:
-    """Borrow a device array, so that later work on the `reader` stream sees it finished.
+    """Borrow another library's device array, and order our work after the work that fills it.
 
-    `writer` is the stream that fills it, where the caller has said so.
+    Args:
+        array: An array with DLPack or `__cuda_array_interface__`.
+        reader: The CUDA stream that will read it. The default is CUDA's default stream.
+        writer: The CUDA stream that is filling it, if the caller named one.
+
+    Returns:
+        A view of the same memory, which later work on `reader` sees finished.
+
+    Raises:
+        InputError: The array cannot be shared, has an unknown type, or is on another GPU.
+        BackendError: No GPU can be used.
     """
     reader = reader or DEFAULT_STREAM
     if writer:

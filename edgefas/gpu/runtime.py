@@ -1,4 +1,4 @@
-"""The CUDA extension, loaded on first use."""
+"""Loads the CUDA extension on first use, and checks that this process can use a GPU."""
 
 import importlib
 import os
@@ -9,11 +9,15 @@ from edgefas.errors import BackendError, InputError
 
 _started_in: int | None = None
 capturing = threading.Lock()
-"""Held while a graph is captured, when no thread may wait for the whole device."""
+"""This lock is held during a CUDA graph's capture, when no thread may synchronise the device."""
 
 
 def extension() -> Any:
-    """The module of csrc/bindings/cuda.cpp. Importing it needs no driver."""
+    """Import the module that csrc/bindings/cuda.cpp builds. This needs no GPU or driver.
+
+    Raises:
+        BackendError: edgefas was built without CUDA.
+    """
     try:
         return importlib.import_module("edgefas._cuda")
     except ImportError as error:
@@ -24,7 +28,12 @@ def extension() -> Any:
 
 
 def cuda() -> Any:
-    """The extension, once it is known that this process can use a GPU."""
+    """Return the CUDA extension, after checking that this process can use a GPU.
+
+    Raises:
+        BackendError: edgefas was built without CUDA, no GPU is usable, or this process was forked
+            from one that had started CUDA.
+    """
     global _started_in
     module = extension()
     if _started_in is None:
@@ -44,7 +53,17 @@ def cuda() -> Any:
 
 
 def stream_handle(stream: object) -> int | None:
-    """The address of a stream of cuda-core, torch, CuPy or pycuda; an integer is taken as one."""
+    """Find the address of a caller's CUDA stream.
+
+    Args:
+        stream: A stream of cuda-core, torch, CuPy or pycuda, an address, or None.
+
+    Returns:
+        The address, which is 1 for the default stream, or None if `stream` is None.
+
+    Raises:
+        InputError: The object is not a CUDA stream.
+    """
     if stream is None:
         return None
     handle = stream
@@ -55,4 +74,4 @@ def stream_handle(stream: object) -> int | None:
             handle = getattr(stream, name, handle)
     if not isinstance(handle, int) or handle < 0:
         raise InputError(f"stream is a CUDA stream or its address, not {stream!r}.")
-    return handle or 1  # the array protocols forbid 0, and call the default stream 1
+    return handle or 1  # The array protocols forbid 0, and call the default stream 1.

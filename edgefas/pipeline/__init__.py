@@ -1,1 +1,1 @@
-"""The steps that take one frame to a verdict for each of its faces."""
+"""Holds the steps that take one frame to a verdict for each of its faces."""

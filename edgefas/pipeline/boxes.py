@@ -1,4 +1,8 @@
-"""Boxes as rows of x, y, w, h, and faces as the rows of csrc/common/face.h."""
+"""Handles boxes, which are rows of x, y, w, h, and the face rows that the kernels use.
+
+A face row has 16 floats, as in csrc/common/face.h: the box, five (x, y) landmarks, the locator's
+score, and the index of the face's frame in its batch.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,10 +13,21 @@ from edgefas.errors import InputError
 FACE_FLOATS = 16
 BOX, LANDMARKS, SCORE = slice(0, 4), slice(4, 14), 14
 MIRRORED_LANDMARKS = [1, 0, 2, 4, 3]
+"""The order of the landmarks in a mirror image, where left and right change places."""
 
 
 def faces_from_boxes(boxes: ArrayLike) -> NDArray[np.float32]:
-    """A caller's boxes, checked. They have no landmarks."""
+    """Check a caller's boxes, and turn them into face rows.
+
+    Args:
+        boxes: (x, y, w, h) in pixels for each face.
+
+    Returns:
+        An (N, 16) array, in which everything but the box is NaN.
+
+    Raises:
+        InputError: The boxes have the wrong shape or are too many, or one is empty or not finite.
+    """
     try:
         given = np.asarray(boxes, np.float64)
     except (TypeError, ValueError) as error:
@@ -39,7 +54,15 @@ def faces_from_boxes(boxes: ArrayLike) -> NDArray[np.float32]:
 
 
 def overlaps(a: NDArray[np.floating], b: NDArray[np.floating]) -> NDArray[np.floating]:
-    """Intersection over union of every box of `a` with every box of `b`."""
+    """Compute the intersection over union (IoU) of every pair of boxes.
+
+    Args:
+        a: N boxes, as rows of x, y, w, h.
+        b: M boxes in the same form.
+
+    Returns:
+        An (N, M) array.
+    """
     low = np.maximum(a[:, None, :2], b[:, :2])
     high = np.minimum(a[:, None, :2] + a[:, None, 2:], b[:, :2] + b[:, 2:])
     shared = (high - low).clip(0).prod(2)

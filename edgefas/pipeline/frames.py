@@ -1,4 +1,4 @@
-"""Whatever a caller passes as a frame, in the one form that the kernels read."""
+"""Turns whatever a caller passes as a frame into the one layout that the kernels read."""
 
 import os
 from dataclasses import dataclass, replace
@@ -17,7 +17,10 @@ Color = Literal["bgr", "rgb", "nv12"]
 
 
 class Format(IntEnum):
-    """As csrc/bindings/arguments.h reads it. Plain NV12 is BT.601 with limited range."""
+    """A pixel format, numbered as in csrc/bindings/arguments.h.
+
+    NV12 uses BT.601 with limited range, unless its name says BT.709 or full range.
+    """
 
     BGR = 0
     RGB = 1
@@ -34,21 +37,36 @@ _SWAPPED = {Format.BGR: Format.RGB, Format.RGB: Format.BGR}
 
 @dataclass(frozen=True)
 class Frame:
+    """One picture, on the host or on the GPU.
+
+    Attributes:
+        pixels: An (H, W, C) array with adjacent channels and any row stride. For NV12 its shape
+            is (H * 3 / 2, W, 1).
+        format: What the channels mean.
+    """
+
     pixels: NDArray[np.uint8] | DeviceView
-    """(H, W, C) with packed channels and any row stride. NV12 is (H * 3 / 2, W, 1)."""
     format: Format
 
     @property
     def size(self) -> tuple[int, int]:
-        """Width and height."""
+        """The picture's width and height, in pixels."""
         rows, width = self.pixels.shape[:2]
         return width, rows * 2 // 3 if self.format >= Format.NV12 else rows
 
     def on_host(self) -> NDArray[np.uint8]:
+        """Return the pixels as a numpy array, which is a copy only if they are on the GPU."""
         return self.pixels.to_host() if isinstance(self.pixels, DeviceView) else self.pixels
 
     def cut(self, left: int, top: int, right: int, bottom: int) -> "Frame":
-        """A part of it, on the host. For NV12 the edges must be even."""
+        """Return a rectangle of the picture, on the host. For NV12 every edge must be even.
+
+        Args:
+            left: The first column.
+            top: The first row.
+            right: The column after the last.
+            bottom: The row after the last.
+        """
         pixels = self.on_host()
         part = pixels[top:bottom, left:right]
         if self.format >= Format.NV12:
@@ -57,7 +75,11 @@ class Frame:
         return Frame(part, self.format)
 
     def to_bgr(self, size: tuple[int, int] | None = None) -> NDArray[np.uint8]:
-        """As OpenCV's functions want it, perhaps at another width and height."""
+        """Return the pixels as a contiguous BGR array, as OpenCV takes them.
+
+        Args:
+            size: A width and height to resize to. The default is the frame's own size.
+        """
         pixels, size = self.on_host(), size or self.size
         if self.format == Format.BGR and size == self.size:
             return np.ascontiguousarray(pixels[..., :3])
@@ -65,7 +87,7 @@ class Frame:
 
 
 def _format_of(shape: tuple[int, ...], declared: Format) -> Format:
-    """Also checks the shape, which has three axes by now."""
+    """Check an (H, W, C) shape against the caller's format, and return the frame's format."""
     if len(shape) != 3 or shape[2] not in (1, 3, 4):
         raise InputError(
             f"A frame has the shape (H, W), (H, W, 3) or (H, W, 4), not {shape}. "
@@ -80,6 +102,7 @@ def _format_of(shape: tuple[int, ...], declared: Format) -> Format:
 
 
 def _is_packed(pixels: NDArray[np.uint8] | DeviceView, format: Format) -> bool:
+    """Say whether the kernels can read these pixels without a copy."""
     _, pixel, channel = pixels.strides
     if pixels.shape[2] == 1:
         return 1 <= pixel <= (1 if format == Format.NV12 else 4)
@@ -99,7 +122,7 @@ def _to_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
     if array.dtype.kind not in "fiu":
         raise InputError(f"A frame holds uint8, uint16 or floats, not {array.dtype}. Convert it.")
     low, high = array.min(), array.max()
-    # Floats a little over 1 are an overshoot of 0..1 or a very dark 0..255: no telling which.
+    # Floats a little over 1 are refused: they could be 0..1 with overshoot, or a very dark 0..255.
     unit = array.dtype.kind == "f" and high < 2
     if not 0 <= low <= high <= (1 if unit else 255):
         raise InputError(
@@ -116,7 +139,7 @@ def _host_frame(array: NDArray[Any], declared: Format) -> Frame:
         array = array.transpose(1, 2, 0)
     format = _format_of(array.shape, declared)
     pixels = _to_bytes(array)
-    if pixels.shape[2] == 3 and pixels.strides[2] == -1:  # a [..., ::-1] view needs no copy
+    if pixels.shape[2] == 3 and pixels.strides[2] == -1:  # A [..., ::-1] view needs no copy.
         pixels, format = pixels[..., ::-1], _SWAPPED[format]
     if not _is_packed(pixels, format):
         pixels = pixels.copy()
@@ -139,9 +162,17 @@ def _device_frame(view: DeviceView, declared: Format) -> Frame:
 def as_frame(
     source: object, color: str = "bgr", reader: int | None = None, writer: int | None = None
 ) -> Frame:
-    """`color` describes arrays; files and PIL images describe themselves.
+    """Make a Frame from any source that `Detector.predict` takes, with no copy if possible.
 
-    The CUDA streams are those of `view_of`.
+    Args:
+        source: An array on the host or the GPU, a PIL image, an image file's path or bytes, or
+            a Frame, which is returned as it is.
+        color: The layout of an array: "bgr", "rgb" or "nv12". Files and PIL images know their own.
+        reader: For a device array, the CUDA stream that will read it.
+        writer: For a device array, the CUDA stream that is writing it, if the caller named one.
+
+    Raises:
+        InputError: The source is not a picture, or its shape, type or size cannot be used.
     """
     if isinstance(source, Frame):
         return source

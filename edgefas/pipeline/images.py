@@ -1,4 +1,4 @@
-"""Image files."""
+"""Finds image files in folders, and decodes them."""
 
 import io
 import logging
@@ -28,8 +28,8 @@ _UNREADABLE_SUFFIXES = frozenset(
     ".arw .cr2 .cr3 .dng .jp2 .jxl .nef .orf .raf .rw2".split()  # noqa: SIM905
 )
 ANNOTATED = ".edgefas.jpg"
-"""An ending of its own, so that no original is overwritten and no copy is judged again."""
-# Pillow knows more, but some of those start other programs.
+"""The ending of annotated copies, so that none overwrites an original or is judged again."""
+# Pillow reads more formats than these, but for some of them it starts other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _STRIP_PIXELS = 100_000
@@ -47,11 +47,21 @@ def reuse_decoding_memory(workers: int) -> None:
 
 
 def is_pil_image(source: object) -> "TypeGuard[Image]":
-    """Say whether it is a PIL image, without importing Pillow."""
+    """Say whether an object is a PIL image, without importing Pillow."""
     return isinstance(source, getattr(sys.modules.get("PIL.Image"), "Image", ()))
 
 
 def check_size(width: int, height: int) -> None:
+    """Check that a picture is neither empty nor too large.
+
+    Args:
+        width: Its width in pixels.
+        height: Its height in pixels.
+
+    Raises:
+        InputError: It is empty.
+        LimitError: It has too many pixels, or a side is too long.
+    """
     if width == 0 or height == 0:
         raise InputError(f"The frame is empty ({width} x {height}). Check what captured it.")
     if width * height > limits.PIXELS or max(width, height) > limits.SIDE:
@@ -62,15 +72,15 @@ def check_size(width: int, height: int) -> None:
 
 
 def _upright_pixels(image: "Image") -> NDArray[Any]:
-    """RGB or grey, turned as its EXIF data asks."""
+    """Return an image's pixels as RGB, RGBA or grey, turned as its EXIF data asks."""
     from PIL import ImageOps
 
     check_size(*image.size)
-    if image.getexif().get(0x0112, 1) != 1:  # exif_transpose would copy an upright picture
+    if image.getexif().get(0x0112, 1) != 1:  # exif_transpose copies even an upright picture.
         image = ImageOps.exif_transpose(image)
     if image.mode not in ("RGB", "RGBA", "L", "I;16", "I;16B", "I;16L", "I", "F"):
         image = image.convert("RGBA")
-    # In strips: taken whole, it is copied twice through memory that must first be paged in.
+    # Strips are faster. Converted whole, the picture is copied twice through newly mapped memory.
     width, height = image.size
     first = np.asarray(image.crop((0, 0, width, 1)))
     pixels = np.empty((height, *first.shape[1:]), first.dtype)
@@ -136,7 +146,21 @@ def list_files(
     suffixes: Collection[str] = IMAGE_SUFFIXES,
     unlisted: dict[Path, str] | None = None,
 ) -> list[Path]:
-    """The files that are named, and those below the folders, each once."""
+    """List the files that a user named, and those in the folders that the user named.
+
+    In folders, the annotated copies that `edgefas predict --save` writes are skipped.
+
+    Args:
+        paths: Files and folders.
+        suffixes: As for `find_files`. A file that is named directly may have any suffix.
+        unlisted: As for `find_files`.
+
+    Returns:
+        Each file once, in the order of `paths`.
+
+    Raises:
+        InputError: A path is a network address, or a folder has no such files or cannot be listed.
+    """
     files: dict[Path, Path] = {}
     for path in paths:
         refuse_address(path)
@@ -155,9 +179,19 @@ def find_files(
     suffixes: Collection[str] = IMAGE_SUFFIXES,
     unlisted: dict[Path, str] | None = None,
 ) -> Iterator[Path]:
-    """In a fixed order. Hidden files and folders, such as macOS's ._ copies, are passed over.
+    """Search a folder to any depth, skipping hidden files and folders such as macOS's ._ copies.
 
-    A folder that cannot be listed is an error, or goes into `unlisted` with its message.
+    Args:
+        folder: The folder to search.
+        suffixes: The wanted suffixes, in lower case and with their dot.
+        unlisted: If given, each subfolder that cannot be listed is added to this with its error
+            message, and the search goes on.
+
+    Yields:
+        The files, always in the same order.
+
+    Raises:
+        InputError: The folder cannot be listed, or a subfolder cannot and `unlisted` is None.
     """
 
     def refuse(error: OSError) -> None:

@@ -1,4 +1,4 @@
-"""Which network finds the faces, and at what scales a frame is searched."""
+"""Loads the network that finds faces, and plans the scales at which a frame is searched."""
 
 import hashlib
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from edgefas.graphs.networks import LOCATOR_OUTPUTS, Network
 
 BUILT_IN = Path(__file__).parents[1] / "models" / "locator.onnx"
 MIN_LOCATOR_FACE = 16
-"""In pixels of the locator's input."""
+"""The smallest face that the locator finds, in pixels of its input."""
 _MAX_FACE_SIZE = 384
 _SMALL_FRAME = 480
 _YUNET = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
@@ -21,12 +21,17 @@ _YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa
 
 
 class Canvas(NamedTuple):
-    """The locator's input: scaled copies of a frame, one below the other."""
+    """The layout of the locator's input: an image pyramid, with each level below the last.
+
+    Attributes:
+        width: The canvas's width, a multiple of 32.
+        height: The canvas's height, a multiple of 32.
+        levels: The top row, width and height of each scaled copy of the frame.
+    """
 
     width: int
     height: int
     levels: tuple[tuple[int, int, int], ...]
-    """The top, width and height of each."""
 
 
 def _padded(size: int) -> int:
@@ -35,7 +40,16 @@ def _padded(size: int) -> int:
 
 @lru_cache(maxsize=256)
 def plan_canvas(width: int, height: int, min_face_size: float) -> Canvas:
-    """Fine enough for the smallest wanted face, with coarser copies for the largest."""
+    """Choose the scales at which the locator searches a frame.
+
+    The first level is fine enough for the smallest wanted face. Levels at a third of the size are
+    added until the largest possible face is small enough for the locator.
+
+    Args:
+        width: The frame's width in pixels.
+        height: The frame's height in pixels.
+        min_face_size: The size of the smallest face to find, in the frame's pixels.
+    """
     scale = min(1, max(MIN_LOCATOR_FACE / min_face_size, _SMALL_FRAME / max(width, height)))
     levels, top = [], 0
     while True:
@@ -52,7 +66,7 @@ def _fetch_yunet() -> Path:
         from huggingface_hub import hf_hub_download
     try:
         return Path(hf_hub_download(*_YUNET))
-    except Exception as error:  # the hub's errors share no base class
+    except Exception as error:  # The hub's errors share no base class.
         raise ModelError(
             f"Cannot download YuNet ({type(error).__name__}). Fetch {_YUNET[1]} from "
             f"https://huggingface.co/{_YUNET[0]} and pass its path as the locator."
@@ -61,12 +75,28 @@ def _fetch_yunet() -> Path:
 
 @dataclass(frozen=True)
 class Locator:
+    """A network that finds faces and their landmarks.
+
+    Attributes:
+        network: The network, whose outputs have YuNet's layout.
+        threshold: The lowest score that counts as a face.
+    """
+
     network: Network
     threshold: float
 
     @classmethod
     def load(cls, source: StrPath | None = None) -> "Locator":
-        """None for the built-in one, "yunet", or an ONNX file."""
+        """Load a locator.
+
+        Args:
+            source: An ONNX file, or "yunet" for OpenCV's YuNet, which is downloaded on first use.
+                The default is the built-in locator.
+
+        Raises:
+            InputError: `source` is not a path, or is "yunet" and the `yunet` extra is missing.
+            ModelError: The file cannot be fetched or read, or is not a face locator.
+        """
         path = (
             BUILT_IN
             if source is None
@@ -89,5 +119,5 @@ class Locator:
             from edgefas.graphs.yunet import adapt_locator
 
             graph = adapt_locator(data, str(path))
-        # Our score estimates the box's overlap with the face; YuNet's runs higher.
+        # Our locators' scores estimate the box's IoU with the face. YuNet's scores are higher.
         return cls(Network(graph, LOCATOR_OUTPUTS), 0.6 if graph is data else 0.7)

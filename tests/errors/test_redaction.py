@@ -1,4 +1,4 @@
-"""No slip of the hand prints a password."""
+"""Tests that no typing mistake makes edgefas print a password."""
 
 import logging
 import string
@@ -38,18 +38,18 @@ COMMANDS = [
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch):
+def working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a.jpg").touch()
     return tmp_path
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_an_address_in_the_wrong_place(cli, desk, command):
+def test_an_address_in_the_wrong_place(cli, working_folder, command):
     for slip in SLIPS:
         done = cli(*(slip if word == "{}" else word for word in command.split()))
         assert done.status == 2 and "s3cret" not in (done.out + done.err).lower(), slip
-    assert [path.name for path in desk.iterdir()] == ["a.jpg"]
+    assert [path.name for path in working_folder.iterdir()] == ["a.jpg"]
 
 
 @pytest.mark.parametrize("slip", SLIPS)
@@ -82,8 +82,8 @@ def test_a_mistyped_camera(cli, slip):
         "mqtt: mqtt:/admin:S3cret@127.0.0.1:9\ncameras: {a: a.jpg}",
     ],
 )
-def test_a_slip_in_a_config(cli, desk, text):
-    (desk / "site.yaml").write_text(text)
+def test_a_slip_in_a_config(cli, working_folder, text):
+    (working_folder / "site.yaml").write_text(text)
     done = cli("stream", "--config", "site.yaml")
     assert done.status == 2 and "S3cret" not in done.out + done.err
 

@@ -1,4 +1,4 @@
-"""Full disks, killed processes, forks and files that others could read."""
+"""Tests full disks, killed processes, forks, and the permissions of stored files."""
 
 import json
 import os
