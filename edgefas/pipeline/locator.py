@@ -62,10 +62,13 @@ def plan_canvas(width: int, height: int, min_face_size: float) -> Canvas:
 
 
 def _fetch_yunet() -> Path:
+    """Return the path of YuNet in the Hugging Face cache, and download it only if it is missing."""
     with needs_extra("yunet"):
-        from huggingface_hub import hf_hub_download
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
     try:
-        return Path(hf_hub_download(*_YUNET))
+        # hf_hub_download asks the hub for a newer version, even when the file is in the cache.
+        cached = try_to_load_from_cache(*_YUNET)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(*_YUNET))
     except Exception as error:  # The hub's errors share no base class.
         raise ModelError(
             f"Cannot download YuNet ({type(error).__name__}). Fetch {_YUNET[1]} from "

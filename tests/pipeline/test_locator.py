@@ -1,3 +1,9 @@
+import shutil
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import cv2
 import numpy as np
 import pytest
@@ -100,6 +106,7 @@ def test_a_batch_is_not_merged_into_one_picture(request, portrait, name):
 
 
 def test_yunet_by_name_is_checked_by_its_hash(shared, monkeypatch, portrait):
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *name: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name: shared / YUNET)
     (face,) = Detector(backend="cpu", locator="yunet").predict(portrait)
     assert overlaps(np.array([face.box]), PORTRAIT_FACE[None]) > 0.8
@@ -108,6 +115,36 @@ def test_yunet_by_name_is_checked_by_its_hash(shared, monkeypatch, portrait):
     )
     with pytest.raises(ModelError, match="checksum"):
         Locator.load("yunet")
+
+
+def test_the_hub_is_asked_for_yunet_only_if_it_is_not_cached(shared, tmp_path, request):
+    asked = []
+
+    class EmptyHub(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+        do_GET = do_HEAD
+
+    hub = HTTPServer(("127.0.0.1", 0), EmptyHub)
+    threading.Thread(target=hub.serve_forever).start()
+    request.addfinalizer(hub.server_close)
+    request.addfinalizer(hub.shutdown)
+
+    def load():
+        program = "from edgefas.pipeline.locator import Locator; Locator.load('yunet')"
+        settings = {"HF_HOME": str(tmp_path), "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
+        return subprocess.run([sys.executable, "-c", program], env=settings, capture_output=True)
+
+    assert b"Cannot download YuNet" in load().stderr and asked
+    asked.clear()
+    repository, commit = tmp_path / "hub/models--opencv--face_detection_yunet", "a" * 40
+    for folder in ("refs", f"snapshots/{commit}"):
+        (repository / folder).mkdir(parents=True, exist_ok=True)
+    (repository / "refs/main").write_text(commit)
+    shutil.copy(shared / YUNET, repository / "snapshots" / commit)
+    assert (load().returncode, asked) == (0, [])
 
 
 def test_other_files_are_refused(detector, tmp_path):
