@@ -21,7 +21,7 @@ def train(
     data: options.Data,
     output: options.Output = Path("runs/model.edgefas"),
     recipe: Annotated[
-        str, Option(help="starter, teacher, ca-fas, dise, or a YAML file.")
+        str, Option(help="starter, single, teacher, ca-fas, dise, or a YAML file.")
     ] = "starter",
     changes: Annotated[
         list[str] | None,

@@ -5,8 +5,10 @@ import sys
 
 import cv2
 import pytest
+from typer.main import get_command
 
 from edgefas.diagnostics.scenes import demo_portrait
+from edgefas.tools.main import app
 
 
 @pytest.fixture
@@ -39,6 +41,13 @@ def photos(tmp_path, portrait):
 def test_help_has_an_example_and_json(cli, command):
     done = cli(command, "--help")
     assert done.status == 0 and f"Example: edgefas {command}" in done.out and "--json" in done.out
+
+
+def test_help_lists_every_built_in_recipe():
+    from edgefas.training.recipe import built_in_recipes
+
+    (option,) = (p for p in get_command(app).commands["train"].params if p.name == "recipe")
+    assert sorted(option.help.split(", ")[:-1]) == built_in_recipes()
 
 
 def test_predict_table(cli, photos):
