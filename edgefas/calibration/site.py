@@ -1,11 +1,10 @@
-"""Calibration from end to end: a site's footage in, a new bundle and an account of it out."""
+"""Provides `edgefas.calibrate`, which turns a site's footage into a calibrated bundle."""
 
 import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
@@ -33,18 +32,28 @@ _MAX_FRAMES = 20_000
 
 @dataclass(frozen=True)
 class Outcome:
-    """One label's held-back faces under one bundle."""
+    """One bundle's verdicts on the held-back faces of one label.
+
+    Attributes:
+        label: The faces' label, or "unlabelled" with `quantile`.
+        judged: The result for each face.
+
+    Example:
+        for outcome in edgefas.calibrate("footage/", "door.edgefas").after:
+            print(outcome.label, outcome.faces, outcome.shares["live"])
+    """
 
     label: str
     judged: list[Face] = field(repr=False)
 
     @property
     def faces(self) -> int:
+        """The number of faces."""
         return len(self.judged)
 
     @property
     def shares(self) -> dict[str, float]:
-        """Called live, spoof, unfamiliar, and uncertain for any other reason."""
+        """The shares called "live", "spoof", "unfamiliar", and "uncertain" for another reason."""
         counts = Counter(
             str(f.reason if f.reason == "unfamiliar" else f.verdict) for f in self.judged
         )
@@ -53,19 +62,36 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Calibration:
-    """The result of `calibrate`."""
+    """The result of `calibrate`.
+
+    Attributes:
+        bundle: The bundle that was written.
+        notes: Sentences on what was changed, and on which rates hold.
+        shift: The median distance of the site's live faces, divided by that of the model's
+            validation faces. 1 means no shift. It is None if there are no live faces.
+        before: The verdicts on the held-back faces before the calibration, by label.
+        after: The verdicts on the same faces after it.
+
+    Example:
+        result = edgefas.calibrate("footage/", "door.edgefas")
+        print(result.shift, *result.notes)
+    """
 
     bundle: Bundle
     notes: list[str]
-    """What was changed, and what is promised."""
     shift: float | None
-    """The site's median distance over that of the model's validation faces; 1 is no shift."""
     before: list[Outcome]
     after: list[Outcome]
 
 
 def outcomes(bundle: Bundle, table: FeatureTable, is_labelled: bool = True) -> list[Outcome]:
-    """Judge the faces as a Detector would, and group them by label."""
+    """Judge faces as a Detector would, and group the results by label.
+
+    Args:
+        bundle: The model.
+        table: Its outputs on the faces.
+        is_labelled: If False, all faces form one group, named "unlabelled".
+    """
     faces = table.judge(bundle)
     labels = table.labels if is_labelled else np.full(len(faces), "unlabelled")
     return [
@@ -76,7 +102,7 @@ def outcomes(bundle: Bundle, table: FeatureTable, is_labelled: bool = True) -> l
 
 def _shift(stage: Bundle, table: FeatureTable) -> float | None:
     typical = stage.description.typical_distance
-    ratios = [e.distance / typical[e.views - 1] for e in table[table.live].scores(stage)]
+    ratios = [s.distance / typical[s.views - 1] for s in table[table.live].scores(stage)]
     return float(np.median(ratios)) if ratios else None
 
 
@@ -89,33 +115,58 @@ def calibrate(
     frames_per_video: int = CALIBRATION_FRAMES,
     overwrite: bool = False,
     confirm_live: bool = False,
-    **goals: Any,
+    reject_rate: float | None = None,
+    quantile: float | None = None,
+    min_confidence: float | None = None,
+    apcer: float | None = None,
+    adapt: bool = False,
+    add_attacks: Sequence[str] = (),
 ) -> Calibration:
     """Fit a model to a camera, and write the result to `output`.
 
     If `output` holds a bundle already, the calibration builds on it, and so keeps what it learnt.
+    Give at most one of `reject_rate`, `quantile` and `min_confidence`. With no goal, or with
+    `adapt` and none of these three, the confidence threshold is loosened if more than 5% of the
+    live faces are unfamiliar.
 
     Args:
         data: Live footage, folders named by class, manifests or review stores.
         output: The bundle to write.
         model: The bundle to start from, which is never changed. By default the starter.
-        locator: As for a Detector.
+        locator: A locator's ONNX file. By default the built-in one.
         frames_per_video: How many frames are taken from each video.
         overwrite: Start from `model` and replace the bundle at `output`, whatever it holds.
         confirm_live: Take footage as live even if much of it scores as an attack.
-        **goals: The fields of Goals. With none, or with `adapt` alone, the confidence threshold is
-            loosened if more than 5% of the live faces are unfamiliar.
+        reject_rate: The share of live faces that may be called unfamiliar, between 0 and 1.
+        quantile: The share of all faces to call unfamiliar, between 0 and 1. It is for unlabelled
+            footage, and goes with no other goal.
+        min_confidence: A negative constant. A face whose `confidence` is lower is unfamiliar.
+        apcer: The share of attacks that may pass (attack presentation classification error rate),
+            between 0 and 1. It needs both live faces and attacks in the data.
+        adapt: Move the Gaussians towards the site's faces.
+        add_attacks: Labels in the data that each get a Gaussian of their own.
 
     Returns:
         The new bundle, what was changed, and the verdicts on held-back faces before and after.
 
     Raises:
-        InputError: The data does not suit the goals, live footage scores as an attack, or `output`
-            holds a model that would be lost.
+        InputError: A goal is out of range or conflicts with another, the data does not suit the
+            goals, live footage scores as an attack, or `output` holds a model that would be lost.
         ModelError: The model cannot be read, or the result would let more known attacks in.
+
+    Example:
+        edgefas.calibrate("footage/", "door.edgefas", reject_rate=0.05)
+        detector = edgefas.Detector("door.edgefas")
     """
     try:
-        wanted = Goals(**goals)
+        goals = Goals(
+            reject_rate=reject_rate,
+            quantile=quantile,
+            min_confidence=min_confidence,
+            apcer=apcer,
+            adapt=adapt,
+            add_attacks=add_attacks,  # type: ignore[arg-type]  # pydantic makes it a tuple.
+        )
     except ValidationError as error:
         raise InputError(f"Cannot calibrate: {explain(error)}") from error
     named = Bundle.load(model)
@@ -127,7 +178,7 @@ def calibrate(
     # Footage of a kind that an earlier calibration added must not be taken as live either.
     learnt = added_attacks(original)
     samples = load_samples(
-        data, frames_per_video, "any" if wanted.quantile else "live", [*wanted.add_attacks, *learnt]
+        data, frames_per_video, "any" if goals.quantile else "live", [*goals.add_attacks, *learnt]
     )
     samples = [sample for sample in samples if sample.split != "test"]
     if len(samples) > _MAX_FRAMES:
@@ -136,11 +187,11 @@ def calibrate(
         )
     table = extract_features(original, samples, locator)
     tracks = number_tracks(table)
-    if not (wanted.quantile or confirm_live):
+    if not (goals.quantile or confirm_live):
         refuse_attacks_as_live(original, table, tracks)
     held = set_aside(table.labels, tracks, _HELD_BACK)
 
-    bundle, notes = fit_site(original, table[~held], tracks[~held], wanted, named)
+    bundle, notes = fit_site(original, table[~held], tracks[~held], goals, named)
     if any(map(is_reviewed, samples)):
         notes.append("Reviewed faces are those that were in doubt: rates hold for such faces only.")
     bundle = with_account(bundle, int((~held).sum()), notes)
@@ -148,6 +199,6 @@ def calibrate(
     known = {LIVE, UNKNOWN_ATTACK, *(gaussian.name for gaussian in bundle.description.gaussians)}
     for label in sorted(set(table.labels.tolist()) - known):
         log.info("The model has no Gaussian for %r. --add-attack gives it one.", label)
-    before, after = (outcomes(b, table[held], not wanted.quantile) for b in (original, bundle))
+    before, after = (outcomes(b, table[held], not goals.quantile) for b in (original, bundle))
     shift = _shift(original.stages[-1], table.stages[-1])
     return Calibration(bundle, notes, shift, before, after)

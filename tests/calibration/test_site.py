@@ -135,7 +135,12 @@ def test_a_target_is_followed_by_what_was_measured(model, striped, tmp_path):
         ("live/0", {"add_attacks": ["latex"]}, "0 usable faces labelled 'latex'"),
         ("live", {"apcer": 0.01}, "0 usable attacks"),
         (".", {"reject_rate": 0.1, "quantile": 0.3}, "give one of"),
-        (".", {"rejectrate": 0.1}, "rejectrate"),
+        (".", {"reject_rate": 1}, "reject_rate: .*less than 1"),
+        (".", {"quantile": 0}, "quantile: .*greater than 0"),
+        (".", {"min_confidence": 3}, "min_confidence: .*less than 0"),
+        (".", {"apcer": float("nan")}, "apcer: .*finite"),
+        (".", {"adapt": "perhaps"}, "adapt: .*boolean"),
+        (".", {"add_attacks": "latex"}, "add_attacks: .*tuple"),
     ],
 )
 def test_bad_requests_leave_the_old_output_whole(site, tmp_path, folder, goals, message):
