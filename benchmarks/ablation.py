@@ -1,6 +1,7 @@
-"""The papers' claims, tried with short runs. It prints the table of docs/papers.md.
+"""Tests the papers' claims with short training runs, and prints the table of docs/papers.md.
 
-It reports on the test split, so nothing may be chosen by it.
+It reports on the test split, so nothing may be chosen by it. HTER is the half total error rate: the
+mean of the share of attacks that pass and the share of live faces that fail.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from edgefas.data.samples import LIVE, Sample
 from edgefas.data.sources import load_samples
 from edgefas.evaluation.confidence import Confidence
 from edgefas.evaluation.judging import judge_samples
-from edgefas.evaluation.metrics import Scores, rates
+from edgefas.evaluation.metrics import ScoreColumns, rates
 from edgefas.training import camera
 from edgefas.training.recipe import load_recipe
 from edgefas.training.trainer import train
@@ -40,7 +41,7 @@ DEGRADATIONS: dict[str, Callable[[camera.Image], camera.Image]] = {
 
 
 def _print_row(name: str, detector: Detector, samples: Sequence[Sample]) -> None:
-    scores = Scores.of(judge_samples(detector, samples))
+    scores = ScoreColumns.of(judge_samples(detector, samples))
     weights = np.ones(len(scores.margin))
     whole, *rejecting = (
         rates(scores, scores.kept(p, confidence), scores.margin >= 0, weights)
@@ -71,6 +72,7 @@ def main(
     size: int = 64,
     steps: int = 700,
 ) -> None:
+    """Train each variant on MANIFEST, and print its error rates."""
     samples = load_samples([manifest])
     frames = [s for s in samples if s.split == "test" and not s.is_crop]
 

@@ -1,4 +1,4 @@
-"""The calibration experiments of docs/calibration.md. They use the test split, and ship nothing."""
+"""Runs the experiments of docs/calibration.md. They use the test split, and save no model."""
 
 import itertools
 from collections.abc import Sequence
@@ -31,14 +31,19 @@ def _calibrated(bundle: Bundle, table: FeatureTable, goals: Goals) -> Bundle:
 
 
 def _shares(bundle: Bundle, table: FeatureTable) -> str:
-    """The live faces and the attacks that are called live, in percent."""
+    """Format the percent of live faces and of attacks that are called live."""
     passed = np.array([face.is_live for face in table.judge(bundle)])
     parts = (passed[rows] for rows in (table.live, ~table.live))
     return " / ".join(f"{100 * part.mean():.1f}" if len(part) else "-" for part in parts)
 
 
 def cameras(starter: Bundle, frames: Sequence[Sample]) -> None:
-    """Calibrate on the first half of each label's frames, and measure on the second."""
+    """Calibrate on the first half of each label's frames, and print the rates on the second.
+
+    Args:
+        starter: The model to calibrate.
+        frames: Whole frames. Each source counts as a camera.
+    """
     print(f"| Camera | Frames | Before | {' | '.join(_GOALS)} |")
     for source in sorted({sample.source for sample in frames}):
         table = extract_features(starter, [sample for sample in frames if sample.source == source])
@@ -58,16 +63,22 @@ def cameras(starter: Bundle, frames: Sequence[Sample]) -> None:
 
 
 def new_attack(starter: Bundle, masks: Sequence[Sample], live: Sequence[Sample]) -> None:
-    """Add each pair of clips as a Gaussian, with no live faces, and measure on the other clips."""
+    """Add each pair of clips as a Gaussian, with no live faces, and measure on the other clips.
+
+    Args:
+        starter: The model to calibrate.
+        masks: Clips of masks of one material.
+        live: Live faces, which show what the new Gaussian costs.
+    """
     name = masks[0].material
     examples = extract_features(starter, [replace(sample, label=name) for sample in masks])
-    people = extract_features(starter, live)
+    live_faces = extract_features(starter, live)
     clips = np.array([sample.subject for sample in examples.samples])
     rows = []
     for pair in itertools.combinations(np.unique(clips), 2):
         shown = np.isin(clips, pair)
         added = _calibrated(starter, examples[shown], Goals(add_attacks=(name,)))
-        sets = examples[~shown], people[people.views == 1], people[people.views > 1]
+        sets = examples[~shown], live_faces[live_faces.views == 1], live_faces[live_faces.views > 1]
         rows.append(
             [[outcomes(b, faces)[0].shares["live"] for b in (starter, added)] for faces in sets]
         )
@@ -78,6 +89,7 @@ def new_attack(starter: Bundle, masks: Sequence[Sample], live: Sequence[Sample])
 
 
 def main(manifests: list[str]) -> None:
+    """Run both experiments on the test split of MANIFESTS."""
     starter, test = Bundle.load(), [s for s in load_samples(manifests) if s.split == "test"]
     frames = [sample for sample in test if not sample.is_crop]
     cameras(starter, frames)

@@ -1,4 +1,4 @@
-"""Each command from start to exit, at a usual size and at ten times that."""
+"""Times each command from start to exit, on an input of usual size and on ten times as much."""
 
 import itertools
 import os
@@ -45,6 +45,7 @@ def main(
     photos: Annotated[Path, typer.Argument(help="A folder of photographs.")],
     video: Annotated[Path, typer.Argument(help="A clip with people in it.")],
 ) -> None:
+    """Print each command's time and peak memory."""
     files = list_files([photos.absolute()])
     _run("--help", "--help")
     _run("doctor", "doctor")

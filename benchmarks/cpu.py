@@ -1,4 +1,4 @@
-"""edgefas against the CPU peer, and against deepface as its users call it."""
+"""Times edgefas against the pipeline of cpu_peer.py, and against deepface as its users call it."""
 
 import importlib
 import os
@@ -37,6 +37,7 @@ def main(
     deepface: Annotated[bool, typer.Option("--deepface", help="Time deepface too.")] = False,
     seconds: float = 2,
 ) -> None:
+    """Print the time that each pipeline takes, for each frame size and number of faces."""
     print(describe_cpu())
     scenes, detector = Scenes(image), edgefas.Detector(model, "cpu")
     with tempfile.TemporaryDirectory() as home:

@@ -1,4 +1,7 @@
-"""The CPU peer: OpenCV's YuNet, then both MiniFASNets on ONNX Runtime."""
+"""Builds the CPU pipeline that edgefas is compared with: YuNet, and then two MiniFASNets.
+
+YuNet runs on OpenCV, and the MiniFASNets on ONNX Runtime.
+"""
 
 import importlib
 import itertools
@@ -25,6 +28,7 @@ MINIFASNETS = {
 
 
 def to_onnx(network: torch.nn.Module, size: int) -> bytes:
+    """Export `network` for any batch of pictures that are `size` pixels square."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         example = (torch.zeros(2, 3, size, size),)
@@ -51,12 +55,19 @@ def _minifasnet(path: Path) -> bytes:
 
 
 def search_size(frame: NDArray[np.uint8]) -> tuple[int, int]:
-    """Peers search a frame at the finest scale that edgefas does, so both find the same faces."""
+    """Return the finest size at which edgefas searches `frame`, so that a peer does the same."""
     return plan_canvas(frame.shape[1], frame.shape[0], MIN_FACE_SIZE).levels[0][1:]
 
 
 class CpuPeer:
-    """All of a frame's faces go through each network as one batch."""
+    """The pipeline to compare with. All of a frame's faces go through each network as one batch.
+
+    Args:
+        models: The folder with YuNet and both MiniFASNets.
+        threads: The number of ONNX Runtime's threads.
+        opencv_threads: The number of OpenCV's threads.
+        spin: Whether ONNX Runtime's threads keep spinning between runs.
+    """
 
     def __init__(self, models: Path, threads: int, opencv_threads: int, spin: bool) -> None:
         options = onnxruntime.SessionOptions()
@@ -71,7 +82,7 @@ class CpuPeer:
         self._opencv_threads = opencv_threads
 
     def __call__(self, frame: NDArray[np.uint8]) -> list[float]:
-        """Each face's live probability."""
+        """Return the live probability of each face in `frame`."""
         if cv2.getNumThreads() != self._opencv_threads:
             cv2.setNumThreads(self._opencv_threads)
         size = search_size(frame)
@@ -91,7 +102,7 @@ class CpuPeer:
 
 
 def fastest_peer(models: Path, frame: NDArray[np.uint8]) -> CpuPeer:
-    """With whichever thread settings suit this frame best."""
+    """Build the peer from the folder `models`, with the threads that are fastest on `frame`."""
     threads = sorted({1, min(available_cores(), 4), available_cores()})
     setups = itertools.product(threads, threads, (True, False))
     peers = {str(setup): CpuPeer(models, *setup) for setup in setups}

@@ -1,1 +1,1 @@
-"""Fitting Gaussians and thresholds to labelled faces. It needs no torch."""
+"""Fits a bundle to the cameras of one site. It needs no torch."""

@@ -1,8 +1,8 @@
-"""A site's thresholds for one case: faces alone, or faces with their surroundings.
+"""Sets a site's thresholds for one case: faces alone, or faces with their surroundings.
 
 The last stage decides, so its thresholds are the ones that follow the site. They are set on all
-faces, since a track's confirmation asks it about clear ones too. The first of two stages only
-routes: it may be made to pass more faces on to the second, and never to let more in.
+faces, since that stage also confirms tracks that the first finds clear. The first of two stages
+only routes: it may be made to pass more faces on to the second, and never to let more in.
 """
 
 from collections.abc import Callable
@@ -27,11 +27,19 @@ CASES = ("Face alone", "With surroundings")
 MIN_FACES = 10
 _MARGIN = 1e-6
 _ROUTING_MARGIN = 0.01
-"""Of a distance. A Detector's features are FP32 where the measured ones are FP16."""
+"""A share of a distance. It covers the rounding of a FeatureTable's features to FP16."""
 
 
 def require_faces(count: int, what: str) -> None:
-    """Raise InputError if so many faces are too few to fit on."""
+    """Check that there are enough faces to fit on.
+
+    Args:
+        count: How many there are.
+        what: What the message calls them, such as "live faces".
+
+    Raises:
+        InputError: There are fewer than MIN_FACES.
+    """
     if count < MIN_FACES:
         raise InputError(
             f"The data has {count} usable {what} to fit on, and needs at least {MIN_FACES}. Add "
@@ -48,11 +56,12 @@ def _with_thresholds(stage: Bundle, views: int, **changes: Any) -> Bundle:
 
 
 def with_last_stage(bundle: Bundle, stage: Bundle) -> Bundle:
-    """Return the bundle with another last stage."""
+    """Return `bundle` with its last stage replaced by `stage`."""
     return replace(bundle, second=stage) if bundle.second else stage
 
 
-def _promise(found: Quantile, rate: float, claim: str, thresholds: int = 1) -> str:
+def _describe_bound(found: Quantile, rate: float, claim: str, thresholds: int = 1) -> str:
+    """Word a rate as a guarantee if there were enough tracks, and otherwise as a target."""
     if found.is_bounded:
         return f"at most {rate:.1%} of {claim} ({CERTAINTY:.0%} certain, {found.tracks} tracks)."
     return (
@@ -70,10 +79,14 @@ class Case:
 
     Args:
         bundle: The model, with its final Gaussians.
-        measured: The faces to fit on.
+        table: The faces to fit on.
         tracks: Each face's track.
-        views: The number of views.
+        views: 1 for faces alone, 2 for faces with their surroundings.
         known_to_pass: How many of the last stage's known attacks may be called live.
+
+    Attributes:
+        bundle: The model with the thresholds that have been set so far.
+        live: Whether each face of this case is labelled live.
     """
 
     def __init__(
@@ -110,7 +123,7 @@ class Case:
             )
 
     def _loosest_distance(self) -> float:
-        """The present limit, or less if with the new Gaussians that lets more known attacks in."""
+        """Return the present distance limit, lowered if it now lets more known attacks in."""
         stage = self.bundle.stages[-1]
         policy = _with_thresholds(stage, self.views, max_distance=FARTHEST).policy()
         known = known_attack_scores(stage, self.views)
@@ -119,33 +132,48 @@ class Case:
         return min([stage.description.thresholds[self.views - 1].max_distance, *limits])
 
     def set_confidence(self, goals: Goals) -> None:
-        """Set the distance past which a face is unfamiliar, by whichever rule was asked for."""
-        everyone = np.ones_like(self.live)
+        """Set the distance past which a face is unfamiliar.
+
+        Args:
+            goals: Gives the rule: a constant, a quantile of all faces, or a rate of live faces.
+
+        Raises:
+            InputError: There are too few faces for the rule.
+        """
+        all_faces = np.ones_like(self.live)
         if goals.min_confidence:
             self._set(max_distance=-goals.min_confidence)
             self._route(max_distance=-goals.min_confidence)
             note = f"faces with a confidence below {goals.min_confidence:g} are unfamiliar."
-            self._notes.append((note, everyone, _is_unfamiliar))
+            self._notes.append((note, all_faces, _is_unfamiliar))
         elif goals.quantile:
-            require_faces(len(everyone), "faces")
+            require_faces(len(all_faces), "faces")
             limit = np.quantile(self._distances, 1 - goals.quantile)
             self._set(max_distance=limit)
-            doubted = (item.distance for item in self._scores if item.last.distance > limit)
-            self._route(max_distance=min(doubted, default=FARTHEST) * (1 - _ROUTING_MARGIN))
+            unfamiliar = (item.distance for item in self._scores if item.last.distance > limit)
+            self._route(max_distance=min(unfamiliar, default=FARTHEST) * (1 - _ROUTING_MARGIN))
             note = f"the target is that the least confident {goals.quantile:.1%} are unfamiliar."
-            self._notes.append((note, everyone, _is_unfamiliar))
+            self._notes.append((note, all_faces, _is_unfamiliar))
         elif goals.reject_rate or goals.uses_default_rate:
             require_faces(self.live.sum(), "live faces")
             rate = goals.reject_rate or DEFAULT_REJECT_RATE
             found = upper_quantile(self._distances[self.live], self._tracks[self.live], rate)
-            # Nobody asked to turn more people away, as a tighter limit would.
+            # With no rate given, the limit is not tightened, since that turns more people away.
             floor = 0 if goals.reject_rate else self._loosest_distance()
             self._set(max_distance=max(found.value, floor))
-            note = _promise(found, rate, "live faces are unfamiliar")
+            note = _describe_bound(found, rate, "live faces are unfamiliar")
             self._notes.append((note, self.live, _is_unfamiliar))
 
     def set_decision(self, apcer: float) -> None:
-        """Set the logit that `live` needs, and the probability's calibration."""
+        """Set the logit that `live` needs, and the probability's calibration.
+
+        Args:
+            apcer: The share of attacks that may pass (attack presentation classification error
+                rate).
+
+        Raises:
+            InputError: There are too few live faces or attacks, or the attacks score no lower.
+        """
         require_faces(self.live.sum(), "live faces")
         require_faces((~self.live).sum(), "attacks")
         live, attacks = self._logits[self.live], self._logits[~self.live]
@@ -160,13 +188,13 @@ class Case:
         self._set(live_logit=threshold + _MARGIN, slope=slope, offset=offset)
         if self.bundle.second:
             self._route_attacks()
-        note = _promise(found, apcer, "attacks pass", stages)
+        note = _describe_bound(found, apcer, "attacks pass", stages)
         if threshold > found.value:
             note += " The threshold is stricter, to keep out attacks that the data lacks."
         self._notes.append((note, ~self.live, lambda face: face.is_live))
 
     def _route_attacks(self) -> None:
-        """The first stage must pass none of the site's attacks by itself."""
+        """Raise the first stage's threshold until it passes none of the site's attacks."""
         policy = self.bundle.policy()
         alone: list[FaceScores] = [item._replace(second=None) for item in self._scores]
         passing = (
@@ -182,6 +210,6 @@ class Case:
         notes = []
         for aim, rows, counts in self._notes:
             count = sum(counts(faces[row]) for row in np.flatnonzero(rows))
-            table = f"Measured on those that it was fitted on: {count:,} of {rows.sum():,}."
-            notes.append(f"{CASES[self.views - 1]}: {aim} {table}")
+            measured = f"Measured on those that it was fitted on: {count:,} of {rows.sum():,}."
+            notes.append(f"{CASES[self.views - 1]}: {aim} {measured}")
         return notes

@@ -1,4 +1,4 @@
-"""Changing a bundle to suit a site's faces."""
+"""Changes a bundle's Gaussians and thresholds to suit a site's faces."""
 
 from dataclasses import replace
 
@@ -18,19 +18,19 @@ from edgefas.fitting.lineage import ADDED, added_attacks, descends_from
 from edgefas.pipeline.policy import GaussianName
 
 _MIN_CLAIMED = 0.9
-"""With this share of its examples, a kind that was added before needs no further Gaussian."""
+"""A kind that was added before gets no new Gaussian if its own are nearest to this share of it."""
 
 
 def _with_new_attack(stage: Bundle, table: FeatureTable, label: str) -> Bundle:
-    """A kind that was added before keeps its Gaussian, and gets another if its examples are new."""
+    """Add a Gaussian for `label`, unless those that were added for it cover its examples."""
     names, examples = stage.description.gaussians, table[table.labels == label]
     require_faces(len(examples), f"faces labelled {label!r}")
     nearest = [item.nearest for item in examples.scores(replace(stage, second=None))]
     if np.mean([names[index].name == label for index in nearest]) >= _MIN_CLAIMED:
         return stage
-    live, people = [gaussian.live for gaussian in names].index(True), table[table.live]
+    live, live_faces = [gaussian.live for gaussian in names].index(True), table[table.live]
     gaussians = tuple(
-        add_gaussian(old, live, examples.of_view(view), people.of_view(view))
+        add_gaussian(old, live, examples.of_view(view), live_faces.of_view(view))
         for view, old in enumerate(stage.gaussians)
     )
     named = (*names, GaussianName(name=label, live=False))
@@ -61,14 +61,14 @@ def fit_site(
 
     Args:
         original: The bundle to build on.
-        measured: The site's faces, measured by each of its stages.
+        table: The outputs of each of its stages on the site's faces.
         tracks: Each face's track.
         goals: What is asked for.
-        model: The model that `original` may be a calibration of. The result may then let in as
-            many known attacks as that model does, so that a strict calibration can be undone.
+        model: The model that `original` may be a calibration of. The result may then let in as many
+            known attacks as that model does, so that a strict calibration can be undone.
 
     Returns:
-        The changed bundle, and what may be said of it.
+        The changed bundle, and sentences on what was changed and which rates hold.
 
     Raises:
         InputError: The data is too little for a goal, or an added attack is one of the model's.
@@ -88,7 +88,7 @@ def fit_site(
         bundle = replace(first, second=second[0] if second else None)
         notes.append(ADDED.format(label) if is_new else f"It knew {label} already.")
     if goals.adapt:
-        # A Gaussian flatters the faces that it was fitted on, so thresholds are set on others.
+        # Faces that a Gaussian was fitted on lie too near to it, so thresholds are set on others.
         used = set_aside(table.labels, tracks, 0.5)
         # Only the last stage moves, since a first stage that moved could let more in unchecked.
         stage = _adapted(bundle.stages[-1], table.stages[-1][used], tracks[used])

@@ -1,4 +1,4 @@
-"""What a calibration can be asked for."""
+"""Validates the goals that a calibration can be given."""
 
 from typing import Annotated
 
@@ -11,7 +11,7 @@ DEFAULT_REJECT_RATE = 0.05
 
 
 class Goals(Schema):
-    """What a calibration is asked for."""
+    """The goals of one calibration, which are the options of `edgefas.calibrate`."""
 
     reject_rate: Rate | None = None
     """The share of live faces that may be called unfamiliar."""
@@ -20,8 +20,9 @@ class Goals(Schema):
     min_confidence: Annotated[float, Field(lt=0)] | None = None
     """A constant threshold on `face.confidence`."""
     apcer: Rate | None = None
-    """The share of attacks that may pass."""
+    """The share of attacks that may pass (attack presentation classification error rate)."""
     adapt: bool = False
+    """Whether the last stage's Gaussians move towards the site's faces."""
     add_attacks: tuple[str, ...] = ()
     """Labels in the data that get a Gaussian of their own."""
 

@@ -1,4 +1,4 @@
-"""A calibration as one HTML page, with no face on it."""
+"""Writes a calibration's report as one HTML page, which shows no face."""
 
 from pathlib import Path
 
@@ -23,6 +23,7 @@ def _curves(before: list[Outcome], after: list[Outcome], score: str, title: str)
 
 
 def write_report(path: Path, result: Calibration) -> None:
+    """Write the notes of `result`, and its verdicts before and after, to the HTML file `path`."""
     figures = {
         title: _curves(result.before, result.after, score, title)
         for score, title in (("confidence", "Confidence"), ("live_probability", "Live probability"))

@@ -1,4 +1,4 @@
-"""Catching attack footage that was given as live, before a model learns to expect it."""
+"""Catches attack footage that was given as live, before a model learns to accept it."""
 
 from collections import Counter
 
@@ -16,36 +16,43 @@ _MAX_LISTED = 10
 
 
 def scores_as_attack(bundle: Bundle, table: FeatureTable) -> NDArray[np.float64]:
-    """Return 1 for each face that clearly scores as an attack, else 0, or NaN for a poor capture.
+    """Tell which faces clearly score as attacks.
 
-    One stage's word is enough. The distance does not count: an attack on a new camera is often
-    unfamiliar too, and to make it familiar is just what calibration would do.
-    """
-    policy, scores = bundle.policy(), []
-    for item in table.scores(bundle):
-        is_attack = any(
-            answer.logit < stage.description.thresholds[answer.views - 1].spoof_logit
-            for stage, answer in zip(bundle.stages, (item, item.last), strict=False)
-        )
-        is_poor = capture_fault(item, policy.gates, policy.min_face_size)
-        scores.append(np.nan if is_poor else is_attack)
-    return np.array(scores, float)
-
-
-def refuse_attacks_as_live(bundle: Bundle, table: FeatureTable, tracks: NDArray[np.intp]) -> None:
-    """Stop if much of a live track, of a folder's live faces, or of all of them, are attacks.
+    It is enough that one stage says so. The distance does not count: an attack on a new camera is
+    often unfamiliar too, and calibration would make it familiar.
 
     Args:
         bundle: The model before calibration.
-        measured: The site's faces, of any label.
+        table: The site's faces.
+
+    Returns:
+        For each face 1 if it scores as an attack, 0 if not, or NaN if it fails a quality gate.
+    """
+    policy, flags = bundle.policy(), []
+    for item in table.scores(bundle):
+        is_attack = any(
+            own.logit < stage.description.thresholds[own.views - 1].spoof_logit
+            for stage, own in zip(bundle.stages, (item, item.last), strict=False)
+        )
+        is_poor = capture_fault(item, policy.gates, policy.min_face_size)
+        flags.append(np.nan if is_poor else is_attack)
+    return np.array(flags, float)
+
+
+def refuse_attacks_as_live(bundle: Bundle, table: FeatureTable, tracks: NDArray[np.intp]) -> None:
+    """Stop if over a third of the live faces of a track, a folder or a source score as attacks.
+
+    Args:
+        bundle: The model before calibration.
+        table: The site's faces, of any label.
         tracks: Each face's track.
 
     Raises:
-        InputError: It names the files.
+        InputError: There are such faces. The message names their files.
     """
-    scores = scores_as_attack(bundle, table)
-    judged = table.live & ~np.isnan(scores)
-    is_attack, tracks = scores[judged] == 1, tracks[judged]
+    flags = scores_as_attack(bundle, table)
+    judged = table.live & ~np.isnan(flags)
+    is_attack, tracks = flags[judged] == 1, tracks[judged]
     samples = table.samples[judged]
     is_suspect = np.zeros(len(samples), bool)
     folders, sources = [str(s.path.parent) for s in samples], [s.source for s in samples]

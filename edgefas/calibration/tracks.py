@@ -1,4 +1,4 @@
-"""Frames of one track are not independent samples, so data is counted and split by tracks."""
+"""Groups faces into tracks and splits data by track, since a track's frames are not independent."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,9 +7,10 @@ from edgefas.fitting.features import FeatureTable
 
 
 def number_tracks(table: FeatureTable) -> NDArray[np.intp]:
-    """A track is a named subject, else a video, else a folder of pictures.
+    """Return a track number for each face in `table`.
 
-    Nothing in the pictures proves that two faces are independent, so only the user can say so.
+    A track is a named subject, else a video, else a folder of pictures. Nothing in the pictures
+    proves that two faces are independent, so only the user can say so.
     """
     keys = [
         (s.source, s.label, s.subject if s.has_subject or s.position is not None else s.path.parent)
@@ -22,7 +23,18 @@ def number_tracks(table: FeatureTable) -> NDArray[np.intp]:
 def set_aside(
     labels: NDArray[np.str_], tracks: NDArray[np.intp], share: float
 ) -> NDArray[np.bool_]:
-    """A share of each label's tracks; of its last frames, where it has too few tracks."""
+    """Choose a share of each label's tracks, the same at every call.
+
+    Where a label has too few tracks, that share of its last frames is chosen instead.
+
+    Args:
+        labels: Each face's label.
+        tracks: Each face's track.
+        share: The share to choose, from 0 to 1.
+
+    Returns:
+        Whether each face was chosen.
+    """
     aside = np.zeros(len(tracks), bool)
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)

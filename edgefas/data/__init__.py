@@ -1,1 +1,1 @@
-"""Labelled faces from a user's folders, manifests and data sets."""
+"""Reads labelled faces from folders, manifests, public data sets and review stores."""

@@ -1,4 +1,4 @@
-"""Finding each sample's face."""
+"""Finds each sample's face and cuts out its views."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,19 +16,31 @@ from edgefas.pipeline.frames import Frame, as_frame
 from edgefas.pipeline.views import Quality, Views
 
 Locate = Callable[[Frame], NDArray[np.float32]]
+"""A function that finds a frame's faces, as rows of `edgefas.pipeline.boxes`."""
 
 
 @dataclass(frozen=True)
 class LocatedFace:
+    """A sample with the place of its face.
+
+    Attributes:
+        sample: The sample.
+        row: The face's box and landmarks, as a row of `edgefas.pipeline.boxes`.
+        views: How many views its picture is large enough for.
+    """
+
     sample: Sample
     row: NDArray[np.float32]
-    """As in edgefas.pipeline.boxes."""
     views: int
-    """How many views its picture is large enough for."""
 
 
 def readable(samples: Sequence[Sample], task: str) -> Iterator[tuple[Sample, NDArray[np.uint8]]]:
-    """Each sample with its pixels. Broken ones are skipped, counted and reported."""
+    """Yield each sample with its pixels. Broken ones are skipped, counted and reported.
+
+    Args:
+        samples: The samples to read.
+        task: The title of the progress bar.
+    """
     skipped = []
     for sample in track(samples, task):
         try:
@@ -47,7 +59,15 @@ def readable(samples: Sequence[Sample], task: str) -> Iterator[tuple[Sample, NDA
 
 
 def labelled_face(sample: Sample, found: NDArray[np.float32]) -> int | None:
-    """Which of the found faces the label speaks of: the one at its box, or else the largest."""
+    """Find the face that a sample's label refers to: the one at its box, or else the largest.
+
+    Args:
+        sample: The sample, with or without a box.
+        found: The faces in its picture, as rows of `edgefas.pipeline.boxes`.
+
+    Returns:
+        The face's index in `found`, or None if no face matches.
+    """
     if not len(found):
         return None
     if sample.box is None:
@@ -57,6 +77,7 @@ def labelled_face(sample: Sample, found: NDArray[np.float32]) -> int | None:
 
 
 def crop_box(sample: Sample, frame: Frame) -> tuple[float, ...]:
+    """Return the face's box in a crop: the box of `sample`, or else the whole `frame`."""
     return sample.box or (0, 0, *frame.size)
 
 
@@ -78,14 +99,27 @@ def _face_row(
 
 
 class FaceViews(NamedTuple):
+    """A face with the views that a network is given.
+
+    Attributes:
+        face: The face and its sample.
+        pixels: The views, as (views, size, size, 3) in BGR.
+        quality: The picture's measures, in the order of Quality's fields.
+    """
+
     face: LocatedFace
     pixels: NDArray[np.uint8]
-    """(V, size, size, 3)."""
     quality: NDArray[np.float32]
 
 
 def cut_faces(samples: Sequence[Sample], views: Views, locate: Locate) -> Iterator[FaceViews]:
-    """Each sample's face. Those with none are skipped, counted and reported."""
+    """Yield the views of each sample's face.
+
+    Args:
+        samples: The pictures. Those with no face are skipped, counted and reported.
+        views: How the views are cut.
+        locate: Finds the faces of samples that have no box, and the landmarks for alignment.
+    """
     faceless = []
     for sample, image in readable(samples, "Reading faces"):
         frame = as_frame(image)
@@ -102,6 +136,16 @@ def cut_faces(samples: Sequence[Sample], views: Views, locate: Locate) -> Iterat
 
 
 def require_both_classes(faces: Sequence[LocatedFace], split: str, views: int) -> None:
+    """Check that a split has both live faces and attacks for every view.
+
+    Args:
+        faces: The faces of all splits.
+        split: The split to check.
+        views: The number of views that the model has.
+
+    Raises:
+        InputError: One class is missing.
+    """
     for view in range(views):
         found = {
             f.sample.label == LIVE for f in faces if f.sample.split == split and f.views > view

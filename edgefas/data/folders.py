@@ -1,4 +1,4 @@
-"""Folders named by class: [split/]class/[subject/]file."""
+"""Reads samples from folders that are named by class: [split/]class/[subject/]file."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -28,7 +28,7 @@ def _own_class(root: Path, below: set[str]) -> tuple[str, ...]:
 
 
 def _names_an_attack(root: Path, path: Path) -> bool:
-    """A mask is left out, since live people wear medical ones."""
+    """Tell whether a path names an attack. "Mask" does not, since people wear medical ones."""
     names = map(Wording.of, path.relative_to(root).with_suffix("").parts)
     return any(name.attack not in (None, "mask") and not name.is_topic for name in names)
 

@@ -1,4 +1,4 @@
-"""Footage that has no label but its name. An attack must never be taken for a live person."""
+"""Labels footage by the words in its path, so that an attack is never taken for a live person."""
 
 import logging
 import os
@@ -37,10 +37,13 @@ def _lies_among_attacks(source: Path, kinds: Collection[str]) -> bool:
 
 
 def refuse_as_live(files: Iterable[Path]) -> None:
-    """Stop if there are any such files, which were about to be taken as live.
+    """Refuse files that were about to be taken as live, although their paths name an attack.
+
+    Args:
+        files: Those files. If there are none, nothing happens.
 
     Raises:
-        InputError: It names the files.
+        InputError: There are such files. The message names them.
     """
     if names := [str(file) for file in files]:
         more = [f"and {len(names) - _MAX_LISTED:,} more"] if len(names) > _MAX_LISTED else []

@@ -1,4 +1,4 @@
-"""The public data sets, as a table of what their file names mean.
+"""Reads the public data sets, with a table of what their file names mean.
 
 Their own box files are not read: faces are found as they are at inference.
 """
@@ -21,8 +21,19 @@ Fields = dict[str, Any]
 
 @dataclass(frozen=True)
 class Layout:
+    """How one data set names its files. Each function is given the Fields of one file.
+
+    Attributes:
+        pattern: A regular expression for the end of a path without its suffix. It matches from the
+            start of a folder's or a file's name.
+        label: Gives the file's label.
+        split: Gives its split, or None if the data set has no splits.
+        subject: Gives its subject.
+        turns: Gives the number of quarter turns anticlockwise that make it upright.
+        is_crop: Whether the pictures show the face's box alone.
+    """
+
     pattern: str
-    """Matches the end of a path without its suffix, from the start of a folder's name."""
     label: Callable[[Fields], str]
     split: Callable[[Fields], str | None] = lambda f: split_named(f.get("split") or "")
     subject: Callable[[Fields], str] = lambda f: str(int(f["subject"]))
@@ -31,7 +42,7 @@ class Layout:
 
 
 def _by_kind(**kinds: str) -> Callable[[Fields], str]:
-    """The label whose pattern matches the group `kind`."""
+    """Make a function that gives the label whose pattern matches the group `kind`."""
     return lambda f: next((k for k, p in kinds.items() if re.fullmatch(p, f["kind"])), "spoof")
 
 
@@ -83,7 +94,7 @@ LAYOUTS = {
     "casia-fasd": Layout(
         r"(?P<split>train|test)_release/(?P<subject>\d+)/(?P<kind>[1-8]|hr_[1-4])",
         _by_kind(live="[12]|hr_1", print="[3-6]|hr_[23]", replay="[78]|hr_4"),
-        subject=lambda f: f"{f['split']}-{int(f['subject'])}",  # the numbers restart
+        subject=lambda f: f"{f['split']}-{int(f['subject'])}",  # Each split counts from 1.
     ),
     "replay-attack": Layout(
         r"(?<!enroll/)(?P<split>train|devel|test)/(real/|attack/\w+/)"
@@ -145,6 +156,16 @@ LAYOUTS = {
 
 
 def read_layout(name: str, folder: Path, files: list[Path]) -> list[Sample]:
+    """Label a public data set's files by their names.
+
+    Args:
+        name: The data set's key in LAYOUTS.
+        folder: The folder that holds it, for messages.
+        files: Its images and videos. Those with other names are skipped and reported.
+
+    Raises:
+        InputError: No file is named as in that data set, or one of its lists cannot be read.
+    """
     layout = LAYOUTS[name]
     pattern = re.compile(f"/(?:{layout.pattern})$", re.IGNORECASE)
     samples, strays = [], []

@@ -1,4 +1,4 @@
-"""A CSV file with a row for each picture."""
+"""Reads a manifest, which is a CSV file with a row for each picture or video."""
 
 from pathlib import Path
 
@@ -30,6 +30,12 @@ def _sample(manifest: Path, row: dict[str, str]) -> Sample:
 
 
 def read_manifest(path: Path) -> list[Sample]:
+    """Return a sample for each row of the manifest at `path`.
+
+    Raises:
+        InputError: The file cannot be read, has no rows, or has a wrong cell. The message gives the
+            cell's line.
+    """
     samples = []
     for place, row in read_table(path, ("path", "label")):
         try:

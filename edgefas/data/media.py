@@ -1,4 +1,4 @@
-"""A sample's pixels, from an image or a video."""
+"""Reads a sample's pixels from an image, a video or a review store."""
 
 import os
 import threading
@@ -25,7 +25,11 @@ VIDEO_SUFFIXES = frozenset(
 
 @lru_cache(maxsize=1)
 def _opened(path: Path, changed: float, reader: tuple[int, int]) -> "Video":
-    """A video's frames are asked for in order. No other process or thread may share its place."""
+    """Keep the last video open, since its frames are mostly asked for in order.
+
+    `changed` and `reader` only key the cache, so that a changed file is opened again and no two
+    processes or threads share a decoder.
+    """
     from edgefas.data.videos import Video  # FFmpeg is slow to load.
 
     return Video(path)
@@ -37,7 +41,7 @@ def _video_frame(path: Path, position: float) -> NDArray[np.uint8]:
 
 
 def _wmca_frame(path: Path, position: float) -> NDArray[np.uint8]:
-    """A group for each frame, whose `array` is RGB with the channels first."""
+    """Read a frame of a WMCA file, in which each frame's group has an `array` of RGB planes."""
     with needs_extra("wmca"):
         import h5py
     try:

@@ -1,4 +1,4 @@
-"""One labelled picture, and the rules that every data set obeys."""
+"""Defines a labelled sample, and splits samples so that no subject is in two splits."""
 
 import hashlib
 import logging
@@ -14,7 +14,7 @@ from edgefas.errors import InputError
 
 log = logging.getLogger(__name__)
 TRAINING_FRAMES, CALIBRATION_FRAMES = 8, 64
-"""How many a video gives, by default."""
+"""How many frames are taken from each video by default."""
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "devel", "development"), "val"),
@@ -25,35 +25,51 @@ _VALIDATION_SHARE = 0.15
 
 @dataclass(frozen=True)
 class Sample:
+    """One labelled picture, or one frame of a video.
+
+    Attributes:
+        path: Its file.
+        label: `live`, a kind of attack, or `spoof` for an attack of unknown kind.
+        subject: Who it shows. If that is unknown, this is its path as text.
+        source: The data set or the camera that it comes from.
+        split: "train", "val" or "test", or None if it has not been given one.
+        box: The face's x, y, w, h. Without a box, the largest face is taken.
+        is_crop: Whether the picture shows the face's box alone.
+        position: For a video, how far into it the frame lies, from 0 to 1.
+        material: What an attack is made of. Training draws each material as it would a source.
+        turns: The number of quarter turns anticlockwise that make it upright.
+    """
+
     path: Path
     label: str
-    """`live`, a kind of attack, or `spoof` for an attack of unknown kind."""
     subject: str
     source: str = "data"
     split: str | None = None
     box: tuple[float, ...] | None = None
-    """x, y, w, h. Without one, the largest face is taken."""
     is_crop: bool = False
-    """The picture is the face box itself."""
     position: float | None = None
-    """For a video, how far into it the frame lies, from 0 to 1."""
     material: str = ""
-    """What an attack is made of. Training draws each material as it would a source of its own."""
     turns: int = 0
-    """Quarter turns anticlockwise that make it upright."""
 
     @property
     def has_subject(self) -> bool:
-        """A sample whose subject nobody named stands for itself, under its path."""
+        """Whether the data names the subject. Otherwise each file counts as its own subject."""
         return self.subject != str(self.path)
 
 
 def split_named(word: str) -> str | None:
+    """Return "train", "val" or "test" for a `word` such as "Dev", or None if it is no split."""
     return _SPLITS.get(word.strip().lower())
 
 
 def check_subjects(samples: Sequence[Sample]) -> None:
-    """Frames of one subject are near-duplicates, so on both sides of a split they are a leak."""
+    """Check that no subject and no file of `samples` is in two splits.
+
+    Frames of one subject are near-duplicates, so they would leak from one split into the other.
+
+    Raises:
+        InputError: One is in two splits.
+    """
     splits: dict[str, set[str]] = defaultdict(set)
     for sample in samples:
         if sample.split:
@@ -67,7 +83,14 @@ def check_subjects(samples: Sequence[Sample]) -> None:
 
 
 def with_splits(samples: Sequence[Sample]) -> list[Sample]:
-    """Unsplit samples train. If none is for validation, some training subjects are held out."""
+    """Give a split to each of `samples` that has none.
+
+    Those samples are for training. If no sample is for validation, about 15% of the training
+    subjects are held out for it.
+
+    Raises:
+        InputError: A subject or a file is in two splits.
+    """
     samples = [sample if sample.split else replace(sample, split="train") for sample in samples]
     check_subjects(samples)
     if any(sample.split == "val" for sample in samples):
@@ -89,12 +112,13 @@ def with_splits(samples: Sequence[Sample]) -> list[Sample]:
 
 
 def report_skipped(reasons: Sequence[str]) -> None:
+    """Log how many samples were skipped, with the first few of their `reasons`."""
     if reasons:
         more = ["..."] if len(reasons) > 5 else []
         log.warning("\n  ".join([f"Skipped {len(reasons):,}:", *reasons[:5], *more]))
 
 
-def spread_over(samples: Sequence[Sample], most: int) -> list[Sample]:
-    """At most so many, evenly from first to last."""
-    count = min(len(samples), most)
+def spread_over(samples: Sequence[Sample], max_count: int) -> list[Sample]:
+    """Pick at most `max_count` of `samples`, evenly spaced from the first to the last."""
+    count = min(len(samples), max_count)
     return [samples[index * len(samples) // count] for index in range(count)]

@@ -1,4 +1,7 @@
-"""Everyday photographs, perhaps with a boxes.csv: path, x, y, w, h and, optionally, invalid."""
+"""Reads a folder of everyday photographs, which are called scenes.
+
+The folder may hold a boxes.csv, with the columns path, x, y, w, h and, optionally, invalid.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -21,7 +24,16 @@ _MIN_LIVE_FACE_WIDTH = 36
 
 
 def scene_samples(folder: Path, split: str) -> list[Sample]:
-    """The pictures below `folder/split`. A folder with no `train` in it is all for training."""
+    """List the photographs of one split.
+
+    Args:
+        folder: Holds a folder for each split. If it has no `train`, all of it is for training,
+            except `test`.
+        split: The name of the split's folder.
+
+    Raises:
+        InputError: There are no images.
+    """
     root = folder if split == "train" and not (folder / split).is_dir() else folder / split
     paths = [path for path in find_files(root) if path.relative_to(root).parts[0] != "test"]
     if not paths:
@@ -30,7 +42,14 @@ def scene_samples(folder: Path, split: str) -> list[Sample]:
 
 
 def scene_boxes(folder: Path) -> dict[Path, NDArray[np.float32]]:
-    """For each picture that is listed, rows of x, y, w, h, invalid."""
+    """Read the boxes.csv in `folder`, if there is one.
+
+    Returns:
+        For each picture that is listed, rows of x, y, w, h, invalid.
+
+    Raises:
+        InputError: The file lacks a column, or has a cell that is not a number.
+    """
     table = folder / "boxes.csv"
     boxes = defaultdict(list)
     for place, row in read_table(table, ("path", *"xywh")) if table.exists() else ():
@@ -44,8 +63,18 @@ def scene_boxes(folder: Path) -> dict[Path, NDArray[np.float32]]:
 
 
 def live_scene_faces(folder: Path, locator: Locator) -> list[Sample]:
-    """People photographed directly are live faces, in more varied places than a webcam sees."""
-    # Only the faces that the locator is sure of, since nobody checks these labels.
+    """Make a live sample of each face in the training photographs.
+
+    People who were photographed directly are live, in more varied places than a webcam sees.
+
+    Args:
+        folder: The folder of photographs.
+        locator: Finds the faces.
+
+    Raises:
+        InputError: There are no images.
+    """
+    # Nobody checks these labels, so only faces that the locator is sure of are taken.
     locate = CpuLocator(replace(locator, threshold=locator.threshold + 0.15), _MIN_LIVE_FACE_WIDTH)
     return [
         Sample(scene.path, LIVE, scene.subject, scene.source, "train", tuple(box))

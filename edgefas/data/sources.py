@@ -1,4 +1,4 @@
-"""From what a user names on the command line to samples."""
+"""Turns the data that a user names into samples, whichever form it has."""
 
 import os
 from collections.abc import Collection, Iterable, Sequence
@@ -87,7 +87,16 @@ def load_samples(
 def select(
     samples: Sequence[Sample], only: Collection[str], exclude: Collection[str]
 ) -> list[Sample]:
-    """Keep `only` those sources, if any are named, and drop the sources or labels in `exclude`."""
+    """Filter samples by their source and their label.
+
+    Args:
+        samples: The samples to filter.
+        only: The sources to keep. If it is empty, all are kept.
+        exclude: The sources and labels to drop.
+
+    Raises:
+        InputError: A name does not occur in the data.
+    """
     only, exclude = ({name.casefold() for name in names} for names in (only, exclude))
     sources, labels = {s.source for s in samples}, {s.label for s in samples}
     for name in (only - sources) | (exclude - sources - labels):

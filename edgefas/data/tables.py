@@ -1,4 +1,4 @@
-"""CSV files as people and spreadsheets save them."""
+"""Reads CSV files in the many forms in which people and spreadsheets save them."""
 
 import csv
 import io
@@ -21,7 +21,18 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def read_table(path: Path, required: Collection[str]) -> list[tuple[str, dict[str, str]]]:
-    """The rows below the header, each with its place for messages. Keys are in lower case."""
+    """Read the rows below a CSV file's header. The separator and the header's line are detected.
+
+    Args:
+        path: The file.
+        required: The columns that the header must have, in lower case.
+
+    Returns:
+        For each row, its file and line for messages, and its cells by lower-case column name.
+
+    Raises:
+        InputError: The file cannot be read, lacks a column, or has an ambiguous row.
+    """
     text = read_text(path)
     try:
         for separator in ",;\t|":
@@ -58,7 +69,15 @@ def _records(
 
 
 def numbers(row: dict[str, str], columns: Sequence[str]) -> tuple[float, ...]:
-    """A decimal comma is accepted, unless it could as well separate thousands."""
+    """Parse cells as numbers. A decimal comma is accepted, unless it could separate thousands.
+
+    Args:
+        row: A row from `read_table`.
+        columns: The cells to parse.
+
+    Raises:
+        InputError: A cell is not a finite number.
+    """
     values = []
     for column in columns:
         cell = row.get(column, "")
@@ -73,4 +92,5 @@ def numbers(row: dict[str, str], columns: Sequence[str]) -> tuple[float, ...]:
 
 
 def relative_path(table: Path, cell: str) -> Path:
+    """Resolve the path in `cell`, with either kind of slash, from the folder of `table`."""
     return table.parent / cell.replace("\\", "/")

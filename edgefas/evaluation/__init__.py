@@ -1,1 +1,1 @@
-"""Measuring a model on labelled data, along the path that is deployed."""
+"""Measures a model's error rates on labelled data, with the same Detector that is deployed."""

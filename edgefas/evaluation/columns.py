@@ -1,4 +1,7 @@
-"""How results are laid out, in the terminal and in the report."""
+"""Lays out the columns of error rates, for the terminal and for the report.
+
+`edgefas.evaluation.metrics` defines the rates and spells out their names.
+"""
 
 from edgefas.evaluation.metrics import Result
 
@@ -17,6 +20,6 @@ _TITLES = {
 
 
 def columns(results: list[Result]) -> dict[str, str]:
-    """Each rate's key and title."""
+    """Map each rate's key to its title, with a column for each kind of attack in `results`."""
     kinds = sorted({name for result in results for name in result.rates} - set(_TITLES))
     return {name: name.replace("apcer:", "APCER ", 1) for name in kinds} | _TITLES

@@ -1,4 +1,4 @@
-"""Running a detector over labelled samples."""
+"""Runs a Detector over labelled samples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,15 +19,23 @@ from edgefas.results import Face
 
 @dataclass(frozen=True)
 class JudgedSample:
+    """A labelled sample with a Detector's result for it.
+
+    Attributes:
+        sample: The sample.
+        scores: The labelled face's scores, or None if that face was not found.
+        face: Its verdict, or None if it was not found.
+        scale: The factor by which the picture was resized.
+    """
+
     sample: Sample
     scores: FaceScores | None
-    """None where the labelled face was not found."""
     face: Face | None
     scale: float = 1.0
-    """What the picture was resized by."""
 
 
 def rescaled(image: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
+    """Return `image` resized by the factor `scale`."""
     if scale == 1:
         return image
     size = [max(round(side * scale), 1) for side in image.shape[1::-1]]
@@ -38,13 +46,22 @@ def rescaled(image: NDArray[np.uint8], scale: float) -> NDArray[np.uint8]:
 def labelled_scores(
     detector: Detector, sample: Sample, image: NDArray[np.uint8]
 ) -> FaceScores | None:
-    """The evidence on the face that the sample's label speaks of, or None if it is not found."""
+    """Score the face that a sample's label refers to.
+
+    Args:
+        detector: The model.
+        sample: Gives the face's box, and whether the picture is a crop.
+        image: The sample's pixels, uint8 BGR.
+
+    Returns:
+        The face's scores, or None if the locator does not find it.
+    """
     frame = as_frame(image)
     if sample.is_crop:
         return detector.scores(frame, [crop_box(sample, frame)])[0]
     found = detector.scores(frame)
     index = labelled_face(
-        sample, np.array([e.face for e in found], np.float32).reshape(-1, FACE_FLOATS)
+        sample, np.array([item.face for item in found], np.float32).reshape(-1, FACE_FLOATS)
     )
     return None if index is None else found[index]
 
@@ -52,9 +69,18 @@ def labelled_scores(
 def judge_samples(
     detector: Detector, samples: Sequence[Sample], face_width: int | None = None
 ) -> list[JudgedSample]:
-    """Frames go through the locator, and crops are given as boxes.
+    """Judge the labelled face of each sample.
 
-    With `face_width`, each picture is first resized so that its face is that wide.
+    Whole frames go through the locator, and crops are given as boxes.
+
+    Args:
+        detector: The model.
+        samples: The pictures. Those that cannot be read are skipped and reported.
+        face_width: If given, each picture is first resized so that its face is this many pixels
+            wide, but enlarged 8 times at most.
+
+    Raises:
+        InputError: No picture can be read.
     """
     judged_samples = []
     for sample, image in readable(samples, "Judging"):

@@ -1,4 +1,11 @@
-"""Error rates, with and without rejection. All are shares from 0 to 1."""
+"""Computes error rates, with and without rejection. All are shares from 0 to 1.
+
+APCER (attack presentation classification error rate) is the share of attacks that pass, and BPCER
+(bona fide presentation classification error rate) the share of live faces that fail. HTER (half
+total error rate) is their mean. ACER (average classification error rate) is the same mean with the
+APCER of the worst kind of attack. EER (equal error rate) is the error where APCER equals BPCER, and
+AUC is the area under the ROC curve.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,41 +29,64 @@ _MIN_SUBJECTS = 3
 
 
 @dataclass(frozen=True)
-class Scores:
-    """Trials as columns. A face that was not found has the lowest score and confidence."""
+class ScoreColumns:
+    """Judged samples as arrays, with an element for each sample.
+
+    A face that was not found has the lowest margin and the largest distance.
+
+    Attributes:
+        label: The true label.
+        subject: The source and the subject, joined by a slash.
+        margin: The live probability minus one half.
+        distance: The distance divided by the number of views, so that crops and frames compare.
+        verdict: The policy's verdict.
+    """
 
     label: NDArray[np.str_]
     subject: NDArray[np.str_]
     margin: NDArray[np.float64]
-    """The live probability, less one half."""
     distance: NDArray[np.float64]
-    """Per view, so that crops and frames compare."""
     verdict: NDArray[np.str_]
 
     @classmethod
-    def of(cls, judged_samples: Sequence[JudgedSample]) -> "Scores":
-        usable = [t.scores if t.scores and t.scores.is_finite else None for t in judged_samples]
+    def of(cls, judged_samples: Sequence[JudgedSample]) -> "ScoreColumns":
+        """Gather the columns from `judged_samples`."""
+        usable = [
+            judged.scores if judged.scores and judged.scores.is_finite else None
+            for judged in judged_samples
+        ]
         return cls(
-            np.array([t.sample.label for t in judged_samples]),
-            np.array([f"{t.sample.source}/{t.sample.subject}" for t in judged_samples]),
+            np.array([judged.sample.label for judged in judged_samples]),
             np.array(
-                [-1 if t.face is None else t.face.live_probability - 0.5 for t in judged_samples]
+                [f"{judged.sample.source}/{judged.sample.subject}" for judged in judged_samples]
             ),
-            np.array([FARTHEST if e is None else e.distance / e.views for e in usable]),
             np.array(
                 [
-                    str(Verdict.UNCERTAIN if t.face is None else t.face.verdict)
-                    for t in judged_samples
+                    -1 if judged.face is None else judged.face.live_probability - 0.5
+                    for judged in judged_samples
+                ]
+            ),
+            np.array([FARTHEST if item is None else item.distance / item.views for item in usable]),
+            np.array(
+                [
+                    str(Verdict.UNCERTAIN if judged.face is None else judged.face.verdict)
+                    for judged in judged_samples
                 ]
             ),
         )
 
     @property
     def live(self) -> NDArray[np.bool_]:
+        """Whether each sample is labelled live."""
         return np.asarray(self.label == LIVE)
 
     def kept(self, p: float, confidence: Confidence) -> NDArray[np.bool_]:
-        """CA-FAS's Eq. 8: all but the share p with the lowest confidence."""
+        """Tell which faces remain when the least confident are rejected, as in CA-FAS's Eq. 8.
+
+        Args:
+            p: The share of faces to reject.
+            confidence: The measure that ranks them.
+        """
         distance = rankdata(-self.distance)
         margin = rankdata(np.where(self.distance < FARTHEST, np.abs(self.margin), -1))
         # Like the policy, `both` rejects a face that is low on either.
@@ -66,7 +96,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Estimate:
-    """With its 95% interval."""
+    """A rate's `value`, with the `low` and the `high` end of its 95% bootstrap interval."""
 
     value: float
     low: float
@@ -75,31 +105,66 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Result:
+    """The error rates on one source at one operating point.
+
+    Attributes:
+        source: The source's name, or "all".
+        operating_point: `p=0.3` and so on for a rejected share, or `policy` for the bundle's own
+            thresholds.
+        live_faces: The number of live samples.
+        attacks: The number of attack samples.
+        not_found: The number of samples whose face was not found.
+        resampled: What the bootstrap drew: `subjects`, or `faces` if there are too few subjects.
+            Drawing faces makes the intervals too narrow.
+        rates: Each rate by its key. A rate is left out if there are no faces to measure it on.
+    """
+
     source: str
     operating_point: str
-    """`p=0.3` and so on, or `policy` for the bundle's own thresholds."""
     live_faces: int
     attacks: int
     not_found: int
     resampled: str
-    """`subjects`, or `faces` where there are too few; that makes the intervals too narrow."""
     rates: dict[str, Estimate]
-    """A rate is left out where it has no faces."""
 
 
 def roc(
     live: NDArray[np.bool_], margin: NDArray[np.float64], weights: NDArray[Any] | None = None
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Attacks passed, and live faces passed, as the threshold falls."""
+    """Compute the ROC curve.
+
+    Args:
+        live: Whether each face is labelled live.
+        margin: Each face's score, which is higher for live.
+        weights: How often each face counts. By default, once.
+
+    Returns:
+        The share of attacks that pass and the share of live faces that pass, as the threshold
+            falls.
+    """
     with config_context(skip_parameter_validation=True):
         passed_attacks, passed_live, _ = roc_curve(live, margin, sample_weight=weights)
     return passed_attacks, passed_live
 
 
 def rates(
-    scores: Scores, kept: NDArray[np.bool_], accepted: NDArray[np.bool_], weights: NDArray[Any]
+    scores: ScoreColumns,
+    kept: NDArray[np.bool_],
+    accepted: NDArray[np.bool_],
+    weights: NDArray[Any],
 ) -> dict[str, float]:
-    """Errors are shares of the faces that were kept; the rest are shares of all."""
+    """Compute every rate for which there are faces.
+
+    Args:
+        scores: The judged samples.
+        kept: Whether each face was kept, and not rejected.
+        accepted: Whether each face is called live if it is kept.
+        weights: How often each face counts.
+
+    Returns:
+        Each rate by its key. Error rates are shares of the kept faces, and the other rates are
+            shares of all live faces or of all attacks.
+    """
     live = scores.live
     shares = {
         "rejected_live": (~kept, live),
@@ -126,8 +191,8 @@ def rates(
     return found
 
 
-def _resamples(scores: Scores) -> tuple[str, list[NDArray[np.intp]]]:
-    """Bootstrap weights. Frames of one subject are near-duplicates, so subjects are drawn."""
+def _resamples(scores: ScoreColumns) -> tuple[str, list[NDArray[np.intp]]]:
+    """Draw bootstrap weights by subject, since frames of one subject are near-duplicates."""
     subjects, member = np.unique(scores.subject, return_inverse=True)
     unit = "subjects" if len(subjects) >= _MIN_SUBJECTS else "faces"
     member = member if unit == "subjects" else np.arange(len(member))
@@ -139,7 +204,7 @@ def _resamples(scores: Scores) -> tuple[str, list[NDArray[np.intp]]]:
 def _results(
     source: str, judged_samples: Sequence[JudgedSample], confidence: Confidence
 ) -> Iterator[Result]:
-    scores = Scores.of(judged_samples)
+    scores = ScoreColumns.of(judged_samples)
     unit, resamples = _resamples(scores)
     points = {f"p={p:g}": (scores.kept(p, confidence), scores.margin >= 0) for p in QUANTILES}
     points["policy"] = scores.verdict != "uncertain", scores.verdict == "live"
@@ -154,21 +219,29 @@ def _results(
             )
             for name, value in rates(scores, kept, accepted, np.ones(len(judged_samples))).items()
         }
-        live, missing = (
-            int(scores.live.sum()),
-            sum(judged.face is None for judged in judged_samples),
-        )
+        live = int(scores.live.sum())
+        missing = sum(judged.face is None for judged in judged_samples)
         yield Result(source, point, live, len(judged_samples) - live, missing, unit, estimates)
 
 
 def evaluate(
     judged_samples: Sequence[JudgedSample], confidence: Confidence = Confidence.DISTANCE
 ) -> list[Result]:
-    """For all trials together, then for each source."""
+    """Compute the error rates and their intervals at each operating point.
+
+    Args:
+        judged_samples: The result of `judge_samples`.
+        confidence: The measure by which faces are rejected.
+
+    Returns:
+        The results for all samples together, and then for each source if there are several.
+    """
     results = list(_results("all", judged_samples, confidence))
     sources = sorted({judged.sample.source for judged in judged_samples})
     for source in sources if len(sources) > 1 else ():
         results += _results(
-            source, [t for t in judged_samples if t.sample.source == source], confidence
+            source,
+            [judged for judged in judged_samples if judged.sample.source == source],
+            confidence,
         )
     return results

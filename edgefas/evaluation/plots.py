@@ -1,4 +1,4 @@
-"""The report's figures, each as PNG bytes."""
+"""Draws the figures of the evaluation report, each as the bytes of a PNG file."""
 
 from collections.abc import Sequence
 
@@ -7,14 +7,15 @@ from numpy.typing import NDArray
 from sklearn.manifold import TSNE
 
 from edgefas.evaluation.confidence import Confidence
-from edgefas.evaluation.metrics import Scores, rates, roc
+from edgefas.evaluation.metrics import ScoreColumns, rates, roc
 from edgefas.pipeline.scores import FARTHEST
 from edgefas.reports import new_axes, to_png
 
 _MARKERS = "o^sDvPX*"
 
 
-def roc_curves(groups: dict[str, Scores]) -> bytes:
+def roc_curves(groups: dict[str, ScoreColumns]) -> bytes:
+    """Draw a ROC curve for each of the named `groups` that has both live faces and attacks."""
     axes = new_axes("Attacks passed, %", "Live faces passed, %")
     both = {name: s for name, s in groups.items() if s.live.any() and not s.live.all()}
     for index, scores in enumerate(both.values()):
@@ -23,7 +24,8 @@ def roc_curves(groups: dict[str, Scores]) -> bytes:
     return to_png(axes, list(both))
 
 
-def error_against_coverage(scores: Scores) -> bytes:
+def error_against_coverage(scores: ScoreColumns) -> bytes:
+    """Draw the half total error rate (HTER) against the share of faces kept, by each confidence."""
     axes = new_axes("Faces kept, %", "HTER of those kept, %")
     shares, weights = np.linspace(0, 0.8, 33), np.ones(len(scores.margin))
     for confidence, style in zip(Confidence, ("-", "--", ":"), strict=True):
@@ -34,7 +36,8 @@ def error_against_coverage(scores: Scores) -> bytes:
     return to_png(axes, [confidence.value for confidence in Confidence])
 
 
-def confidence_by_class(scores: Scores) -> bytes:
+def confidence_by_class(scores: ScoreColumns) -> bytes:
+    """Draw a histogram of the confidence for each label in `scores`."""
     axes = new_axes("Confidence: minus the squared distance, per view", "Density")
     finite = scores.distance < FARTHEST
     labels = np.unique(scores.label[finite]).tolist()
@@ -48,6 +51,7 @@ def confidence_by_class(scores: Scores) -> bytes:
 
 
 def embedding(features: NDArray[np.float32], labels: Sequence[str]) -> bytes:
+    """Draw a t-SNE map of the (N, D) `features`, with a marker for each of their `labels`."""
     axes = new_axes("t-SNE of the face view's features", "")
     axes.set(xticks=[], yticks=[])
     names = sorted(set(labels)) if len(features) > 3 else []

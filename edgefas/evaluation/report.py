@@ -1,4 +1,4 @@
-"""One self-contained HTML page for an evaluation."""
+"""Writes an evaluation's report as one self-contained HTML page."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from edgefas.data.media import read_sample
 from edgefas.evaluation import plots
 from edgefas.evaluation.columns import columns
 from edgefas.evaluation.judging import JudgedSample, rescaled
-from edgefas.evaluation.metrics import Result, Scores
+from edgefas.evaluation.metrics import Result, ScoreColumns
 from edgefas.graphs.networks import Network
 from edgefas.pipeline.frames import as_frame
 from edgefas.reports import write_page
@@ -41,14 +41,25 @@ def write_report(
     results: list[Result],
     faces: int = 0,
 ) -> None:
-    """It shows no face, unless `faces` asks for so many of the most and of the least confident."""
-    scores = Scores.of(judged_samples)
+    """Write the tables and figures of an evaluation.
+
+    Args:
+        path: The HTML file to write.
+        bundle: The model that was evaluated.
+        judged_samples: The result of `judge_samples`.
+        results: The result of `evaluate`.
+        faces: How many of the most and of the least confident faces to show. By default the page
+            shows no face.
+    """
+    scores = ScoreColumns.of(judged_samples)
     sources = dict.fromkeys(result.source for result in results[1:] if result.source != "all")
-    groups = {s: Scores.of([t for t in judged_samples if t.sample.source == s]) for s in sources}
+    groups = {
+        s: ScoreColumns.of([j for j in judged_samples if j.sample.source == s]) for s in sources
+    }
     found = [
         judged_samples[i]
         for i in scores.distance.argsort()
-        if (e := judged_samples[i].scores) and e.is_finite
+        if (item := judged_samples[i].scores) and item.is_finite
     ]
     figures = {
         "ROC": plots.roc_curves({"all": scores} | groups),
@@ -58,7 +69,8 @@ def write_report(
     }
     galleries = {
         title: [
-            (t, cv2.imencode(".png", _face_view(t, bundle)[0])[1].tobytes()) for t in ranked[:faces]
+            (judged, cv2.imencode(".png", _face_view(judged, bundle)[0])[1].tobytes())
+            for judged in ranked[:faces]
         ]
         for title, ranked in (("Most confident", found), ("Least confident", found[::-1]))
         if faces

@@ -1,4 +1,4 @@
-"""A quantile with a finite-sample bound, whatever the distribution."""
+"""Finds quantiles with a confidence bound that holds for any distribution and sample size."""
 
 import bisect
 import math
@@ -8,9 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 CERTAINTY = 0.9
+"""The confidence level of the bound."""
 
 
 class Quantile(NamedTuple):
+    """A threshold, and whether there was enough data to guarantee its rate.
+
+    Attributes:
+        value: The threshold.
+        tracks: The number of independent tracks that it was found on.
+    """
+
     value: float
     tracks: int
     is_bounded: bool
@@ -18,7 +26,12 @@ class Quantile(NamedTuple):
 
 
 def tracks_needed(rate: float, thresholds: int = 1) -> int:
-    """Return the fewest tracks with which `upper_quantile` claims a bound."""
+    """Return the fewest tracks with which `upper_quantile` claims a bound.
+
+    Args:
+        rate: The share of frames that may exceed the threshold.
+        thresholds: How many thresholds share that rate.
+    """
     count = math.ceil(math.log(1 - CERTAINTY) / math.log1p(-rate))
     # Each further threshold needs fewer tracks than the first does.
     counts = range(thresholds * count + 1)
@@ -34,7 +47,7 @@ def binomial_quantile(count: int, rate: float, level: float) -> int:
 
 
 def _allowed_above(count: int, rate: float) -> int:
-    """The largest k with P(Binomial(count, rate) <= k) <= 1 - CERTAINTY, or -1."""
+    """Return the largest k with P(Binomial(count, rate) <= k) <= 1 - CERTAINTY, or -1."""
     return binomial_quantile(count, rate, 1 - CERTAINTY) - 1
 
 

@@ -1,4 +1,4 @@
-"""A network's outputs on a set of faces, kept so that Gaussians and thresholds can be tried."""
+"""Keeps a network's outputs on many faces, so that Gaussians and thresholds are quick to try."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
@@ -18,14 +18,29 @@ from edgefas.results import Face
 
 
 def judge_as_detector(policy: Policy, scores: Iterable[FaceScores]) -> list[Face]:
-    """Judge each face, using the second stage's evidence only where the first is in doubt."""
+    """Judge faces as a Detector does, which uses the second stage only where the first is in doubt.
+
+    Args:
+        policy: The thresholds and quality gates of both stages.
+        scores: Each face's scores, which may all include the second stage's.
+    """
     pairs = ((item, item._replace(second=None)) for item in scores)
     return [policy.judge(both if policy.needs_second_stage(one) else one) for both, one in pairs]
 
 
 @dataclass(frozen=True)
 class FeatureTable:
-    """One stage's outputs, with a row for each face. No pixels are kept."""
+    """One stage's outputs, with a row for each face. No pixels are kept.
+
+    Indexing it with a mask, a slice or row numbers gives a table of those faces. In shapes, N
+    counts faces, V views, D features and K Gaussians.
+
+    Attributes:
+        samples: Each face's Sample.
+        faces: Each face's box and landmarks, as a row of `edgefas.pipeline.boxes`.
+        quality: Each face's measures, in the order of Quality's fields.
+        heads: (N, V, head width) outputs of the network's head.
+    """
 
     samples: NDArray[np.object_]
     views: NDArray[np.intp]
@@ -36,27 +51,31 @@ class FeatureTable:
     rows: NDArray[np.intp]
     """Each face's place in `store`."""
     store: NDArray[np.float16]
-    """(all faces, V, D). The features are most of the memory, so all selections share them."""
+    """The features of all faces, as (faces, V, D). They are large, so selections share them."""
     second: "FeatureTable | None" = None
-    """The second stage's outputs on the same faces, all of them."""
+    """The second stage's outputs on every one of the same faces."""
 
     @classmethod
-    def of(cls, cuts: Iterable[FaceViews], session: Session) -> "FeatureTable":
+    def of(cls, face_views: Iterable[FaceViews], session: Session) -> "FeatureTable":
         """Run one stage's network on each face.
+
+        Args:
+            face_views: The faces, cut to this stage's views.
+            session: The stage's network.
 
         Raises:
             InputError: There is no face.
         """
         samples, views, columns = [], [], [bytearray() for _ in range(4)]
         parts: tuple[NDArray[Any], ...]
-        for cut in cuts:
-            features, head = session(cut.pixels)
-            with np.errstate(over="ignore"):  # infinity is never live
-                parts = cut.face.row, cut.quality, head, features.astype(np.float16)
+        for item in face_views:
+            features, head = session(item.pixels)
+            with np.errstate(over="ignore"):  # A feature that overflows FP16 is never judged live.
+                parts = item.face.row, item.quality, head, features.astype(np.float16)
             for column, part in zip(columns, parts, strict=True):
                 column += part.tobytes()
-            samples.append(cut.face.sample)
-            views.append(cut.face.views)
+            samples.append(item.face.sample)
+            views.append(item.face.views)
         if not samples:
             raise InputError("No face was found in the data. Give pictures or videos of faces.")
         faces, quality, heads, store = (
@@ -76,27 +95,30 @@ class FeatureTable:
 
     @property
     def stages(self) -> tuple["FeatureTable", ...]:
-        """These measurements, and then the second stage's if there are any."""
+        """This table, and then the second stage's if there is one."""
         return (self,) if self.second is None else (self, self.second)
 
     @property
     def features(self) -> NDArray[np.float16]:
+        """A copy of these faces' features, as (N, V, D)."""
         return self.store[self.rows]
 
     @property
     def labels(self) -> NDArray[np.str_]:
+        """Each face's label."""
         return np.array([sample.label for sample in self.samples], str)
 
     @property
     def live(self) -> NDArray[np.bool_]:
+        """Whether each face is labelled live."""
         return np.asarray(self.labels == LIVE)
 
     def of_view(self, view: int) -> NDArray[np.float32]:
-        """The features of the faces that have this view."""
+        """Return the features of one `view`, for the faces that have it."""
         return self.store[self.rows[self.views > view], view].astype(np.float32)
 
     def distances(self, bundle: Bundle) -> NDArray[np.float32]:
-        """(N, V, K)."""
+        """Return the (N, V, K) squared distances from each view to the Gaussians of `bundle`."""
         chunks = np.array_split(self.rows, len(self) // 1024 + 1)
         by_view = enumerate(bundle.gaussians)
         return np.stack(
@@ -106,36 +128,54 @@ class FeatureTable:
     def scores(
         self, bundle: Bundle, correction: Correction | None = None, as_crops: bool = False
     ) -> list[FaceScores]:
-        """Return each face's evidence, as if every stage that was measured had been asked.
+        """Return each face's scores from every stage in the table, even where the first is clear.
 
         Args:
-            bundle: The model whose networks were measured, with any Gaussians and thresholds.
-            correction: For the first stage. By default, that of its stored precision.
+            bundle: The model whose networks filled the table, with any Gaussians and thresholds.
+            correction: The first stage's correction. By default, that of its stored precision.
             as_crops: Judge each face without its surroundings.
         """
         described = bundle.description
         quality = self.quality.copy()
-        quality[as_crops | (self.views == 1), -1] = 0  # no surroundings
+        quality[as_crops | (self.views == 1), -1] = 0  # The last column is the surroundings.
         view_scores = ViewScores(self.faces, quality, self.heads, self.distances(bundle))
         scores = combine_views(
             view_scores, described.views, correction or described.corrections[described.precision]
         )
         if self.second is None or bundle.second is None:
             return scores
-        answers = self.second.scores(bundle.second, as_crops=as_crops)
-        return [item._replace(second=a) for item, a in zip(scores, answers, strict=True)]
+        second_scores = self.second.scores(bundle.second, as_crops=as_crops)
+        return [
+            item._replace(second=other) for item, other in zip(scores, second_scores, strict=True)
+        ]
 
     def judge(self, bundle: Bundle, correction: Correction | None = None) -> list[Face]:
-        """Return what a Detector says of each face: the second stage is asked only in doubt."""
+        """Return a Detector's verdict on each face, for which the second stage counts only in
+        doubt.
+
+        Args:
+            bundle: The model whose networks filled the table.
+            correction: The first stage's correction. By default, that of its stored precision.
+        """
         return judge_as_detector(bundle.policy(), self.scores(bundle, correction))
 
     def case(
         self, bundle: Bundle, views: int, of_last_stage: bool = False
     ) -> tuple[NDArray[np.intp], list[FaceScores]]:
-        """The rows that thresholds for so many views would decide, and their evidence.
+        """Select the faces that one set of thresholds would decide.
 
-        A whole frame counts for both cases, since it can be judged as a crop too. Two stages
-        may need different surroundings; the views are the first one's unless `of_last_stage`.
+        A bundle has one set for faces alone and one for faces with their surroundings. A whole
+        frame counts for both, since it can be judged as a crop too. Faces that fail a quality gate
+        are left out.
+
+        Args:
+            bundle: The model whose networks filled the table.
+            views: 1 for faces alone, 2 for faces with their surroundings.
+            of_last_stage: Count the views of the last stage, not of the first. The two stages may
+                need different surroundings.
+
+        Returns:
+            The faces' row numbers, and their scores.
         """
         policy = bundle.policy()
         scores = self.scores(bundle, as_crops=views == 1)

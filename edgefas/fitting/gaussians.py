@@ -1,4 +1,4 @@
-"""Gaussians from features, in closed form."""
+"""Fits Gaussians to features, adapts them and adds new ones, all in closed form."""
 
 from typing import Any
 
@@ -14,18 +14,24 @@ _FLOOR = 0.05
 # When adapting, what was trained counts as much as this many independent faces.
 _PRIOR_FACES = 100
 _FACES_PER_TRACK = 10
-# Chosen on silicone masks that were left out of training, against validation faces.
+# How much a new attack's own spread widens its Gaussian, and the share of live faces that it may
+# take. Both were chosen on silicone masks that were left out of training, against validation faces.
 _OWN_SPREAD = 0.5
-_MAX_TAKEN = 0.01
+_MAX_LIVE_TAKEN = 0.01
 
 
 def fit_gaussians(
     features: NDArray[np.floating], members: NDArray[np.integer], count: int
 ) -> Gaussians:
-    """`members` gives each row's Gaussian.
+    """Fit a Gaussian to each class.
 
-    One with no members takes the spread of all rows, so it neither attracts nor repels. That is
-    the case for the surroundings of an attack that was only ever recorded as crops.
+    A Gaussian with no members is fitted to all rows, so it favours no face. This happens to the
+    context view of an attack that was only recorded as crops.
+
+    Args:
+        features: (N, D), with a row for each face.
+        members: The index of each row's Gaussian.
+        count: The number of Gaussians.
     """
     rows = features.astype(np.float64)
     groups = [rows[members == k] if np.any(members == k) else rows for k in range(count)]
@@ -42,8 +48,10 @@ def _covariances(gaussians: Gaussians) -> NDArray[np.float64]:
     return roots @ roots.swapaxes(1, 2)
 
 
-def _with(gaussians: Gaussians, index: int, mean: NDArray[Any], factor: NDArray[Any]) -> Gaussians:
-    """The others keep their exact numbers."""
+def _with_gaussian(
+    gaussians: Gaussians, index: int, mean: NDArray[Any], factor: NDArray[Any]
+) -> Gaussians:
+    """Replace or append the Gaussian at `index`. The others keep their exact numbers."""
     means, factors = list(gaussians.means), list(gaussians.factors)
     means[index : index + 1], factors[index : index + 1] = [mean], [factor]
     return Gaussians.from_factors(means, factors)
@@ -52,10 +60,16 @@ def _with(gaussians: Gaussians, index: int, mean: NDArray[Any], factor: NDArray[
 def adapt_gaussian(
     gaussians: Gaussians, index: int, features: NDArray[np.floating], tracks: int
 ) -> Gaussians:
-    """Mix the site's faces in. The more tracks they come from, the more they count.
+    """Move one Gaussian towards a site's faces, and return the whole set.
 
     No direction becomes narrower than the narrowest one was. A few faces span few directions, so
     adapting again and again would otherwise leave no spread in the rest.
+
+    Args:
+        gaussians: One view's Gaussians.
+        index: The one to move.
+        features: (N, D) features of the site's faces of that class.
+        tracks: How many tracks they come from. With more tracks, the faces count more.
     """
     worth = min(len(features), _FACES_PER_TRACK * tracks)
     share = worth / (worth + _PRIOR_FACES)
@@ -68,26 +82,40 @@ def adapt_gaussian(
     )
     spreads, axes = np.linalg.eigh(covariance)
     covariance = axes * spreads.clip(np.linalg.eigvalsh(before)[0]) @ axes.T
-    return _with(gaussians, index, old + share * (site - old), whitening_factor(covariance))
+    return _with_gaussian(
+        gaussians, index, old + share * (site - old), whitening_factor(covariance)
+    )
 
 
 def add_gaussian(
-    gaussians: Gaussians, live: int, features: NDArray[np.floating], people: NDArray[np.floating]
+    gaussians: Gaussians,
+    live: int,
+    features: NDArray[np.floating],
+    live_features: NDArray[np.floating],
 ) -> Gaussians:
-    """One for a new attack. A few dozen faces cannot fix a covariance, so it borrows the live
-    one and widens it by their own spread. With no faces it is the live one, and changes nothing.
+    """Append a Gaussian for a new kind of attack, and return the whole set.
 
-    The examples also show their camera and room. So it is narrowed until it leaves `people`, the
-    live faces from the same place, to the live Gaussian.
+    A few dozen faces are too few to estimate a covariance, so the live Gaussian's is widened by
+    their own spread. The examples also show their camera and room, so the result is narrowed until
+    it takes at most 1% of the live faces from the same place.
+
+    Args:
+        gaussians: One view's Gaussians.
+        live: The index of the live Gaussian.
+        features: (N, D) features of the attack. With none, the new Gaussian is a copy of the live
+            one and changes nothing.
+        live_features: The features of live faces from the same place. There may be none.
     """
     if not len(features):
-        return _with(gaussians, gaussians.count, gaussians.means[live], gaussians.factors[live])
+        return _with_gaussian(
+            gaussians, gaussians.count, gaussians.means[live], gaussians.factors[live]
+        )
     mean = features.mean(0, dtype=np.float64)
     spread = (features - mean).T @ (features - mean) / len(features)
     factor = whitening_factor(_covariances(gaussians)[live] + _OWN_SPREAD * spread)
-    if len(people):
-        to_new = np.square((people - mean) @ factor.T).sum(1).clip(1e-9)
-        distances = gaussians.distances(people)
+    if len(live_features):
+        to_new = np.square((live_features - mean) @ factor.T).sum(1).clip(1e-9)
+        distances = gaussians.distances(live_features)
         ratios = np.where(distances.argmin(1) == live, distances[:, live] / to_new, 0)
-        factor *= np.sqrt(max(1, np.quantile(ratios, 1 - _MAX_TAKEN, method="higher") * 1.001))
-    return _with(gaussians, gaussians.count, mean, factor)
+        factor *= np.sqrt(max(1, np.quantile(ratios, 1 - _MAX_LIVE_TAKEN, method="higher") * 1.001))
+    return _with_gaussian(gaussians, gaussians.count, mean, factor)

@@ -1,4 +1,7 @@
-"""The attacks that a bundle remembers, as features and logits, so that no change lets more in."""
+"""Selects and scores a bundle's known attacks, which check that no change lets more attacks in.
+
+They are validation attacks, stored as features and logits and never as pictures.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +20,16 @@ _FLAWLESS = Quality(
 
 
 def select_known_attacks(table: FeatureTable, bundle: Bundle, views: int) -> NDArray[np.float32]:
-    """The attacks that look most alive, since those are the ones that a change could let in."""
+    """Pick the attacks that score most like live faces, since a change would let those in first.
+
+    Args:
+        table: The stage's outputs on the validation faces.
+        bundle: The stage.
+        views: 1 for faces alone, 2 for faces with their surroundings.
+
+    Returns:
+        For each attack and view, the features and then the logits.
+    """
     rows, scores = table.case(bundle, views)
     rows = rows[np.argsort([-item.logit for item in scores], kind="stable")]
     attacks = table[rows[~table.live[rows]][:_MAX_ATTACKS]]
@@ -27,7 +39,12 @@ def select_known_attacks(table: FeatureTable, bundle: Bundle, views: int) -> NDA
 
 
 def known_attack_scores(bundle: Bundle, views: int) -> list[FaceScores]:
-    """Return one stage's evidence on the attacks that it remembers for so many views."""
+    """Score a stage's known attacks with its present Gaussians, as if they were good pictures.
+
+    Args:
+        bundle: The stage.
+        views: 1 for faces alone, 2 for faces with their surroundings.
+    """
     attacks, described = bundle.known_attacks[views - 1], bundle.description
     features, logits = np.split(attacks, [described.features], 2)
     quality = _FLAWLESS._replace(surroundings=described.views.min_surroundings * 2 * (views - 1))
@@ -41,9 +58,14 @@ def known_attack_scores(bundle: Bundle, views: int) -> list[FaceScores]:
 
 
 def passing_logits(bundle: Bundle, views: int) -> list[float]:
-    """Return the logits of the known attacks that this stage calls live, highest first."""
+    """Return the logits of the known attacks that a stage calls live, highest first.
+
+    Args:
+        bundle: The stage.
+        views: 1 for faces alone, 2 for faces with their surroundings.
+    """
     policy = bundle.policy()
     return sorted(
-        (e.logit for e in known_attack_scores(bundle, views) if policy.judge(e).is_live),
+        (s.logit for s in known_attack_scores(bundle, views) if policy.judge(s).is_live),
         reverse=True,
     )

@@ -1,4 +1,4 @@
-"""Which bundle comes from which, so that writing one never loses what another has learnt."""
+"""Tells which bundle derives from which, so that writing one never loses what another learnt."""
 
 from pathlib import Path
 
@@ -7,22 +7,32 @@ from edgefas.errors import InputError, ModelError
 from edgefas.graphs.golden_inputs import golden_error
 
 ADDED = "Added a Gaussian for {}."
-_ACCOUNT = "\nCalibrated on "
+_CALIBRATION_MARK = "\nCalibrated on "
 _MAX_HISTORY = 100_000
-"""Characters. A bundle's description must stay far below its limit of 1 MB."""
+"""The history's limit in characters. A bundle's description must stay far below 1 MB."""
 _MAX_GOLDEN_ERROR = 0.5
-"""Rounding a network's weights again moves its probes by less, and training another by more."""
+"""Quantising a network again moves its golden outputs by less, and training a new one by more."""
 
 
 def with_account(bundle: Bundle, faces: int, notes: list[str]) -> Bundle:
-    """Add a calibration to the history that a bundle keeps in its `thresholds_note`."""
+    """Add an entry for a calibration to the history in a bundle's `thresholds_note`.
+
+    A history that has grown too long loses its later half, but still names every added attack.
+
+    Args:
+        bundle: The calibrated bundle.
+        faces: How many faces it was fitted on.
+        notes: Sentences on what was changed.
+    """
     history = bundle.description.thresholds_note
     if len(history) > _MAX_HISTORY:
-        trained, *accounts = history.split(_ACCOUNT)
+        trained, *entries = history.split(_CALIBRATION_MARK)
         added = (ADDED.format(name) for name in added_attacks(bundle))
-        history = " ".join([_ACCOUNT.join([trained, *accounts[: len(accounts) // 2]]), *added])
+        history = " ".join(
+            [_CALIBRATION_MARK.join([trained, *entries[: len(entries) // 2]]), *added]
+        )
     return bundle.changed(
-        thresholds_note=" ".join([f"{history}{_ACCOUNT}{faces:,} faces.", *notes])
+        thresholds_note=" ".join([f"{history}{_CALIBRATION_MARK}{faces:,} faces.", *notes])
     )
 
 
@@ -53,15 +63,15 @@ def descends_from(bundle: Bundle, ancestor: Bundle) -> bool:
     )
 
 
-def _replaced(output: Path, remedy: str) -> Bundle | None:
-    """The bundle at `output`. One that cannot be read may still be someone's only copy."""
+def _existing_bundle(output: Path, remedy: str) -> Bundle | None:
+    """Load the bundle at `output`. An unreadable file is refused, as it may be an only copy."""
     try:
         return Bundle.load(output) if output.exists() else None
     except ModelError as error:
         raise InputError(f"{error} It was not replaced. {remedy}") from error
 
 
-def _loss(output: Path, replaced: Bundle, model: Bundle, remedy: str) -> InputError:
+def _would_be_lost(output: Path, replaced: Bundle, model: Bundle, remedy: str) -> InputError:
     if not is_same_model(replaced, model):
         return InputError(f"{output} holds another model, which would be lost. {remedy}")
     lost = [g.name for g in replaced.description.gaussians if g not in model.description.gaussians]
@@ -86,25 +96,30 @@ def starting_point(output: Path, path: Path | None, model: Bundle, overwrite: bo
     """
     check_destination(output, path or STARTER)
     remedy = "Choose another output, or give --overwrite."
-    replaced = None if overwrite else _replaced(output, remedy)
+    replaced = None if overwrite else _existing_bundle(output, remedy)
     if replaced is None or (path and descends_from(model, replaced)):
         return model
     if path is None or descends_from(replaced, model):
         return replaced
-    raise _loss(output, replaced, model, f"Leave out --model to build on it. Or: {remedy}")
+    raise _would_be_lost(output, replaced, model, f"Leave out --model to build on it. Or: {remedy}")
 
 
 def check_export_destination(output: Path, path: Path, model: Bundle) -> None:
-    """Let an export of `model`, read from `path`, replace only a bundle that it descends from.
+    """Let an export replace only a bundle that the exported model descends from.
+
+    Args:
+        output: Where the result goes.
+        path: The file that the model was read from.
+        model: The model that is exported.
 
     Raises:
         InputError: `output` is `path`, is no bundle, or holds what would be lost.
     """
     check_destination(output, path)
     remedy = "Choose another output, or delete it first."
-    replaced = _replaced(output, remedy)
+    replaced = _existing_bundle(output, remedy)
     if replaced and not descends_from(model, replaced):
-        raise _loss(output, replaced, model, remedy)
+        raise _would_be_lost(output, replaced, model, remedy)
 
 
 def check_training_destination(output: Path, is_resuming: bool) -> None:
@@ -119,8 +134,8 @@ def check_training_destination(output: Path, is_resuming: bool) -> None:
     """
     check_destination(output)
     remedy = "Choose another output, or delete it first."
-    replaced = _replaced(output, remedy)
+    replaced = _existing_bundle(output, remedy)
     if replaced and not is_resuming:
         raise InputError(f"{output} holds another model, which would be lost. {remedy}")
-    if replaced and _ACCOUNT in replaced.description.thresholds_note:
+    if replaced and _CALIBRATION_MARK in replaced.description.thresholds_note:
         raise InputError(f"{output} is calibrated. That would be lost. {remedy}")

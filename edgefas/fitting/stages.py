@@ -1,4 +1,4 @@
-"""Running each of a bundle's stages on the same faces."""
+"""Runs each of a bundle's stages on the same faces."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -24,22 +24,32 @@ from edgefas.pipeline.views import Quality, Views
 def first_cuts(
     bundle: Bundle, samples: Sequence[Sample], locator: StrPath | None = None
 ) -> Iterator[FaceViews]:
-    """Find each sample's face and cut the first stage's views. Those with none are skipped."""
+    """Find each sample's face, and cut out the first stage's views of it.
+
+    Args:
+        bundle: The model.
+        samples: The pictures. Those with no face are skipped and reported.
+        locator: A locator's ONNX file, or None for the built-in one.
+    """
     locate = CpuLocator(Locator.load(locator), MIN_FACE_SIZE)
     return cut_faces(samples, bundle.description.views, locate)
 
 
-def cut_again(cuts: Iterable[FaceViews], views: Views) -> Iterator[FaceViews]:
+def cut_again(face_views: Iterable[FaceViews], views: Views) -> Iterator[FaceViews]:
     """Cut the same faces to another stage's views.
 
-    They keep the first stage's measures of quality, on which a Detector applies the gates. Only
-    the surroundings are measured again, since they decide how many of the views count.
+    They keep the first stage's measures of quality, on which a Detector applies the gates. Only the
+    surroundings are measured again, since they decide how many of the views count.
+
+    Args:
+        face_views: The faces as the first stage sees them. Their pictures are read again.
+        views: The other stage's views.
     """
-    for cut in cuts:
-        pixels, (own,) = views.cut(as_frame(read_sample(cut.face.sample)), cut.face.row[None])
-        quality = Quality(*cut.quality)._replace(surroundings=Quality(*own).surroundings)
-        seen = 1 if cut.face.sample.is_crop else views.seen(quality)
-        yield FaceViews(replace(cut.face, views=seen), pixels[:, 0], np.array(quality, np.float32))
+    for item in face_views:
+        pixels, (own,) = views.cut(as_frame(read_sample(item.face.sample)), item.face.row[None])
+        quality = Quality(*item.quality)._replace(surroundings=Quality(*own).surroundings)
+        seen = 1 if item.face.sample.is_crop else views.seen(quality)
+        yield FaceViews(replace(item.face, views=seen), pixels[:, 0], np.array(quality, np.float32))
 
 
 def extract_features(
@@ -50,10 +60,10 @@ def extract_features(
     Args:
         bundle: The model.
         samples: The pictures. Those with no face are skipped and reported.
-        locator: As for a Detector.
+        locator: A locator's ONNX file, or None for the built-in one.
 
     Returns:
-        The first stage's measurements, which hold the second's.
+        The first stage's table, which holds the second's.
 
     Raises:
         InputError: No sample has a face.
@@ -66,5 +76,5 @@ def extract_features(
     found = [
         FaceViews(f, np.empty(0, np.uint8), q) for f, q in zip(faces, first.quality, strict=True)
     ]
-    cuts = cut_again(track(found, "Second stage"), bundle.second.description.views)
-    return replace(first, second=FeatureTable.of(cuts, sessions[1]))
+    second_views = cut_again(track(found, "Second stage"), bundle.second.description.views)
+    return replace(first, second=FeatureTable.of(second_views, sessions[1]))

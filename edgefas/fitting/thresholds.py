@@ -1,4 +1,4 @@
-"""Thresholds from the evidence on held-out faces."""
+"""Fits thresholds and a calibrated probability to the scores of held-out faces."""
 
 from collections.abc import Sequence
 
@@ -8,38 +8,54 @@ from edgefas.errors import InputError
 from edgefas.pipeline.policy import Thresholds
 from edgefas.pipeline.scores import FaceScores
 
-_TO_ACCUSE = -1
-"""Blur alone can take a live face a little below even odds."""
+_MAX_SPOOF_LOGIT = -1
+"""The spoof threshold is never higher, since blur alone can take a live face a little below 0."""
 
 
 def fit_thresholds(
     live: Sequence[FaceScores], attacks: Sequence[FaceScores], apcer: float, reject_rate: float
 ) -> Thresholds:
-    """Pass at most `apcer` of the attacks, and call `reject_rate` of the live faces unfamiliar.
+    """Set one stage's thresholds for the given error rates.
 
     Live never needs less than even odds, and spoof starts well below them, however well a small
     validation set separates.
+
+    Args:
+        live: The scores of live faces.
+        attacks: The scores of attacks.
+        apcer: The share of attacks that may pass (attack presentation classification error rate).
+        reject_rate: The share of live faces that may be called unfamiliar.
     """
     # Midway between the last attack that may pass and the first that may not.
-    ranked, allowed = sorted((e.logit for e in attacks), reverse=True), int(apcer * len(attacks))
+    ranked, allowed = sorted((s.logit for s in attacks), reverse=True), int(apcer * len(attacks))
     attack_logit = np.mean(ranked[max(allowed - 1, 0) : allowed + 1])
     lowest_live_logit, lowest_face_logit = np.quantile(
-        [(e.logit, e.face_logit) for e in live], reject_rate, axis=0, method="lower"
+        [(s.logit, s.face_logit) for s in live], reject_rate, axis=0, method="lower"
     )
     return Thresholds(
         live_logit=max(float(attack_logit) + 1e-6, 0),
-        spoof_logit=min(float(lowest_live_logit), _TO_ACCUSE),
+        spoof_logit=min(float(lowest_live_logit), _MAX_SPOOF_LOGIT),
         min_face_logit=min(float(lowest_face_logit), 0),
         max_distance=float(
-            np.quantile([e.distance for e in live], 1 - reject_rate, method="higher")
+            np.quantile([s.distance for s in live], 1 - reject_rate, method="higher")
         ),
     )
 
 
 def fit_probability(live: Sequence[float], attacks: Sequence[float]) -> tuple[float, float]:
-    """Platt's slope and offset for these logits, with both classes equally likely.
+    """Fit Platt scaling, which turns a logit into a probability, for equally likely classes.
 
-    His softened targets keep the slope finite where the classes do not overlap.
+    Platt's softened targets keep the slope finite where the classes do not overlap.
+
+    Args:
+        live: The logits of live faces.
+        attacks: The logits of attacks.
+
+    Returns:
+        The slope and the offset.
+
+    Raises:
+        InputError: The attacks score no lower than the live faces.
     """
     design = np.column_stack([[*live, *attacks], np.ones(len(live) + len(attacks))])
     counts = len(live), len(attacks)

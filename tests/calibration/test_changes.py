@@ -111,7 +111,7 @@ def test_known_attacks_keep_every_logit(cascade, table):
     for views in (1, 2):
         ours = known_attack_scores(replace(stage, known_attacks=remembered), views)
         theirs = sorted(faces.case(stage, views)[1], key=lambda item: -item.logit)
-        np.testing.assert_allclose(*([(e.logit, e.face_logit) for e in x] for x in (ours, theirs)))
+        np.testing.assert_allclose(*([(s.logit, s.face_logit) for s in x] for x in (ours, theirs)))
 
 
 @pytest.mark.parametrize(("wrong", "is_refused"), [(2, False), (10, False), (40, True)])

@@ -178,10 +178,12 @@ def test_held_out_subjects_never_overlap_and_both_splits_have_both_classes(
     live, attacks, same_people
 ):
     samples = [
-        Sample(f"{label}{person}-{shot}", label, f"{person}" if same_people else f"{label}{person}")
+        Sample(
+            f"{label}{person}-{frame}", label, f"{person}" if same_people else f"{label}{person}"
+        )
         for label, people in (("live", live), ("print", attacks))
         for person in range(people)
-        for shot in range(2)
+        for frame in range(2)
     ]
     split = with_splits(samples)
     check_subjects(split)

@@ -7,7 +7,7 @@ from scipy.stats import mannwhitneyu, norm
 from edgefas.data.samples import Sample
 from edgefas.evaluation.confidence import Confidence
 from edgefas.evaluation.judging import JudgedSample
-from edgefas.evaluation.metrics import Scores, evaluate, rates
+from edgefas.evaluation.metrics import ScoreColumns, evaluate, rates
 from edgefas.pipeline.policy import Gates, GaussianName, Policy, Thresholds
 from edgefas.pipeline.scores import FaceScores
 from edgefas.pipeline.views import Quality
@@ -26,7 +26,7 @@ def judged(label, logit, distance, subject="one"):
     return JudgedSample(sample, scores, POLICY.judge(scores))
 
 
-TRIALS = [
+JUDGED_SAMPLES = [
     *(judged("live", *pair) for pair in [(3, 1), (2, 2), (1, 3), (-1, 8), (None, None)]),
     *(judged("print", *pair) for pair in [(-3, 4), (2.5, 9)]),
     *(judged("replay", *pair) for pair in [(-2, 5), (-4, 6), (-0.5, 7)]),
@@ -60,19 +60,19 @@ TRIALS = [
     ],
 )
 def test_a_case_worked_by_hand(point, expected):
-    (result,) = (result for result in evaluate(TRIALS) if result.operating_point == point)
+    (result,) = (result for result in evaluate(JUDGED_SAMPLES) if result.operating_point == point)
     assert {name: result.rates[name].value for name in expected} == pytest.approx(expected)
     assert (result.live_faces, result.attacks, result.not_found) == (5, 5, 1)
 
 
 def test_each_confidence_rejects_its_own_weakest():
-    scores = Scores.of(TRIALS)
+    scores = ScoreColumns.of(JUDGED_SAMPLES)
     rejected = {c.value: np.flatnonzero(~scores.kept(0.2, c)).tolist() for c in Confidence}
     assert rejected == {"distance": [4, 6], "softmax": [4, 9], "both": [4, 6]}
 
 
 def rates_of(live, attacks):
-    scores = Scores.of(
+    scores = ScoreColumns.of(
         [judged("live", s, 1) for s in live] + [judged("print", s, 1) for s in attacks]
     )
     everyone = np.ones(len(scores.margin), bool)
