@@ -3,7 +3,7 @@
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, cast
 
 from typer import Argument, Option
 
@@ -48,9 +48,9 @@ def export(
     if bool(data) != bool(output) or not (output or onnx or engines):
         raise InputError("Give pictures together with --output; or give --onnx or --engines.")
     if data and output:
-        result = exporter.export(
-            data, output, model=model, precision=precision.lower(), locator=locator
-        )
+        # `export` refuses any other text, with the same message as in Python.
+        weights = cast(Literal["int8", "fp32"], precision.lower())
+        result = exporter.export(data, output, model=model, precision=weights, locator=locator)
         bundle = result.bundle
         log.info("Wrote %s.", output)
         if json:
