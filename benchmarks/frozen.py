@@ -1,7 +1,7 @@
-"""Both errors of the frozen-feed check, over bit rates, codecs and frame rates.
+"""Measures both errors of the frozen-feed check, over bit rates, codecs and frame rates.
 
-Each live clip is encoded as a camera would send it, and so is one picture of it, repeated. Only
-the check itself is measured, so the figures do not depend on the anti-spoofing model.
+Each live clip is encoded as a camera would send it, and so is one picture of it, repeated. Only the
+check itself is measured, so the figures do not depend on the anti-spoofing model.
 """
 
 import csv
@@ -28,6 +28,8 @@ KEY_FRAME_SECONDS, STILL_SECONDS, MAX_SECONDS = 1, 2.2, 3
 
 
 class Encoding(NamedTuple):
+    """A camera's codec, its kilobits a second and its frames a second."""
+
     codec: str
     kilobits: int
     rate: int
@@ -46,13 +48,14 @@ class Clip:
         self.boxes = [faces[0].box if len(faces) else None for faces in found]
 
     def indices(self, rate: int, is_still: bool) -> list[int]:
-        """Which of its frames a camera with this frame rate shows."""
+        """Return which of its frames a camera at this frame rate shows, or one frame repeated."""
         if is_still:
             with_face = [index for index, box in enumerate(self.boxes) if box]
             return [with_face[len(with_face) // 2]] * int(STILL_SECONDS * rate)
         return [int(n * self.rate / rate) for n in range(int(len(self.frames) / self.rate * rate))]
 
     def encode(self, path: Path, indices: list[int], encoding: Encoding) -> None:
+        """Write the frames with these indices as a video, as a camera would encode them."""
         options = {
             "b": f"{encoding.kilobits}k",
             "g": str(KEY_FRAME_SECONDS * encoding.rate),
@@ -75,26 +78,29 @@ class Clip:
 
 
 def _moving(path: Path, boxes: list[Box | None], rate: int) -> Iterator[bool]:
-    """For each frame with a face, whether the check would let it be live."""
+    """Yield, for each frame with a face, whether the check would let it be live."""
     stillness = Stillness()
     with av.open(str(path)) as container:
-        pictures = (picture for packet in container.demux() for picture in decode_on_cpu(packet))
-        for index, (picture, box) in enumerate(zip(pictures, boxes, strict=True)):
+        frames = (decoded for packet in container.demux() for decoded in decode_on_cpu(packet))
+        for index, (decoded, box) in enumerate(zip(frames, boxes, strict=True)):
             if box:
-                stillness.update(picture.frame(), box, index / rate)
+                stillness.update(decoded.frame(), box, index / rate)
                 yield stillness.is_moving(index / rate)
 
 
-class JudgedSample(NamedTuple):
+class ClipResult(NamedTuple):
+    """How the check did on one clip in one encoding."""
+
     encoding: Encoding
     first_movement: float
     """Seconds until the living face counted as moving."""
     frozen_share: float
-    """Of the living face's frames, after the first second."""
+    """The share of the living face's frames that counted as frozen, after the first second."""
     still_moved: bool
+    """Whether the repeated picture ever counted as moving."""
 
 
-def _judged(clip: Clip, encoding: Encoding, cache: Path) -> JudgedSample:
+def _check_clip(clip: Clip, encoding: Encoding, cache: Path) -> ClipResult:
     moving = []
     for is_still in (False, True):
         indices = clip.indices(encoding.rate, is_still)
@@ -104,15 +110,15 @@ def _judged(clip: Clip, encoding: Encoding, cache: Path) -> JudgedSample:
         moving.append(list(_moving(path, [clip.boxes[i] for i in indices], encoding.rate)))
     live, still = moving
     first = live.index(True) / encoding.rate if any(live) else np.inf
-    return JudgedSample(
+    return ClipResult(
         encoding, first, 1 - float(np.mean(live[encoding.rate :] or live)), any(still)
     )
 
 
-def _report(title: str, judged_samples: list[JudgedSample]) -> None:
-    _, first, frozen, stills = zip(*judged_samples, strict=True)
+def _report(title: str, results: list[ClipResult]) -> None:
+    _, first, frozen, stills = zip(*results, strict=True)
     print(
-        f"{title:16} {len(judged_samples):4} trials. Living: never moved {np.isinf(first).sum()}, "
+        f"{title:16} {len(results):4} videos. Living: never moved {np.isinf(first).sum()}, "
         f"moved within 0.5 s {np.mean(np.less_equal(first, 0.5)):.1%}, "
         f"frozen {np.mean(frozen):.1%} of the time. Stills that moved: {sum(stills)}"
     )
@@ -120,27 +126,28 @@ def _report(title: str, judged_samples: list[JudgedSample]) -> None:
 
 def main(
     manifest: Annotated[Path, typer.Argument(help="A CSV file with path, label and split.")],
-    split: str = "test",
+    split: Annotated[str, typer.Option(help="Use the live clips of this split.")] = "test",
     every: Annotated[int, typer.Option(help="Give a clip every n-th encoding, in turn.")] = 1,
     cache: Annotated[Path | None, typer.Option(help="Keep the encoded videos here.")] = None,
 ) -> None:
+    """Measure how often living faces count as frozen, and still pictures as moving."""
     detector = edgefas.Detector(backend="cpu", threads=1)
     with manifest.open() as file:
         rows = [r for r in csv.DictReader(file) if (r["label"], r["split"]) == ("live", split)]
     grid = list(itertools.starmap(Encoding, itertools.product(CODECS, KILOBITS, RATES)))
-    judged_samples = []
+    results = []
     with tempfile.TemporaryDirectory() as scratch:
         for number, row in enumerate(rows):
             clip = Clip(manifest.parent / row["path"], detector)
             for encoding in grid[number % every :: every] if any(clip.boxes) else ():
-                judged_samples.append(_judged(clip, encoding, cache or Path(scratch)))
+                results.append(_check_clip(clip, encoding, cache or Path(scratch)))
     for field, values in zip(Encoding._fields, (CODECS, KILOBITS, RATES), strict=True):
         for value in values:
             _report(
                 f"{field} {value}",
-                [t for t in judged_samples if getattr(t.encoding, field) == value],
+                [r for r in results if getattr(r.encoding, field) == value],
             )
-    _report("all", judged_samples)
+    _report("all", results)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""HTTP against decoding and predict_batch in one process, and the server under overload."""
+"""Compares the HTTP API's rate with predict_batch in one process, and overloads the server."""
 
 import asyncio
 import json
@@ -23,7 +23,7 @@ from edgefas.server.uploads import MAX_REQUESTS
 
 
 async def _load(port: int, jpeg: bytes, clients: int, seconds: float) -> Counter[int]:
-    """Bare sockets, since the clients share the server's cores."""
+    """Count the answers to many clients. Bare sockets leave the most CPU time to the server."""
     head = f"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(jpeg)}\r\n\r\n"
     request, end = head.encode() + jpeg, time.monotonic() + seconds
     answers: Counter[int] = Counter()
@@ -36,7 +36,7 @@ async def _load(port: int, jpeg: bytes, clients: int, seconds: float) -> Counter
             await reader.readexactly(int(header.split(b"content-length: ")[1].split()[0]))
             answers[status := int(header.split()[1])] += 1
             if status != 200:
-                await asyncio.sleep(1)  # as Retry-After asks
+                await asyncio.sleep(1)  # The answer's Retry-After asks for this wait.
         writer.close()
 
     await asyncio.gather(*(client() for _ in range(clients)))
@@ -50,7 +50,7 @@ def _over_http(port: int, jpeg: bytes, clients: int, seconds: float) -> tuple[fl
 
 
 def _in_process(detector: edgefas.Detector, jpeg: bytes, count: int) -> float:
-    """At its best: on every core."""
+    """Return the pictures a second that predict_batch reaches on every core."""
     started = time.monotonic()
     with ThreadPoolExecutor(worker_count()) as pool:
         list(pool.map(detector.predict_batch, [[jpeg] * 8] * (count // 8)))
@@ -59,9 +59,10 @@ def _in_process(detector: edgefas.Detector, jpeg: bytes, count: int) -> float:
 
 def main(
     image: Annotated[Path | None, typer.Option(help="The portrait to make frames from.")] = None,
-    seconds: float = 2,
+    seconds: Annotated[float, typer.Option(help="How long each round lasts.")] = 2,
 ) -> None:
-    reuse_decoding_memory(worker_count())  # as the server does
+    """Start a server on loopback, and measure its rate, its latency and its memory."""
+    reuse_decoding_memory(worker_count())  # The server does the same.
     detector, scenes = edgefas.Detector(threads=1), Scenes(image)
     command = [sys.executable, "-m", "edgefas", "serve", "--port=0", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:

@@ -1,4 +1,4 @@
-"""Streams: frames a second against a cv2.VideoCapture loop, and tracks against single frames."""
+"""Compares a Stream's speed with an OpenCV loop, and its tracks' errors with single frames'."""
 
 import itertools
 import tempfile
@@ -25,7 +25,7 @@ _FRAMES = 150
 
 
 def write_clip(path: Path, faces: int, frames: int) -> Path:
-    """1080p H.264 at 30 fps and 4 Mbit/s, as a camera sends it, of a scene that sways."""
+    """Write a swaying scene as a camera sends it: 1080p H.264 at 30 fps and 4 Mbit/s."""
     scene = Scenes().frame("1080p", faces)
     with av.open(str(path), "w") as container:
         options = {"preset": "veryfast", "tune": "zerolatency", "g": "30", "b": "4M"}
@@ -49,6 +49,7 @@ def _capture_loop(peer: CpuPeer, clip: Path) -> None:
 
 
 def speed(models: Path, detector: edgefas.Detector) -> None:
+    """Print the time for a frame of one video, in a Stream and in the fastest peer's loop."""
     with tempfile.TemporaryDirectory() as folder:
         clip = write_clip(Path(folder, "clip.mp4"), 1, _FRAMES)
         peer = fastest_peer(models, Scenes().frame("1080p", 1))
@@ -61,8 +62,11 @@ def speed(models: Path, detector: edgefas.Detector) -> None:
 
 
 def errors(manifest: str, detector: edgefas.Detector, rate: float) -> None:
-    """Each test camera's frames of one label are played as a stream. The first second is left
-    out for both, since a track is gathering evidence then."""
+    """Print how often single frames and tracks are wrong, on the test split.
+
+    Each camera's frames of one label are played as a stream. The first second is left out for both,
+    since a new track cannot be live yet.
+    """
     samples = [s for s in load_samples([manifest]) if s.split == "test" and not s.is_crop]
     wrong: dict[bool, list[tuple[bool, bool]]] = {True: [], False: []}
     for (_, label), frames in itertools.groupby(samples, lambda s: (s.source, s.label)):
@@ -91,6 +95,7 @@ def main(
     manifest: Annotated[str | None, typer.Option(help="Also play its test frames.")] = None,
     model: Annotated[Path | None, typer.Option(help="By default, the starter.")] = None,
 ) -> None:
+    """Measure a Stream's speed and, with a manifest, its errors."""
     detector = edgefas.Detector(model, "cpu")
     speed(models, detector)
     for rate in (10, 30) if manifest else ():

@@ -1,1 +1,1 @@
-"""Scans and cameras spread over a Ray cluster. The only importer of Ray."""
+"""Spreads scans and cameras over a Ray cluster. Nothing else imports Ray."""

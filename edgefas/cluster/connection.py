@@ -1,4 +1,4 @@
-"""Joining a cluster, and giving each of its workers a detector."""
+"""Joins a Ray cluster, and gives each of its workers a detector."""
 
 import logging
 import re
@@ -17,18 +17,38 @@ from edgefas.settings import DetectorSettings
 
 @dataclass(frozen=True)
 class Assignment:
-    """No model crosses the network: each worker reads its own copy, which must be the same."""
+    """Tells a worker which detector to load.
+
+    No model crosses the network. Each worker reads its own copy, which must be the same.
+
+    Attributes:
+        settings: The detector's settings, with paths that hold on any node.
+        fingerprint: Identifies the model and the settings as the command's own machine has them.
+    """
 
     settings: DetectorSettings
     fingerprint: str
 
     @classmethod
     def of(cls, settings: DetectorSettings) -> "Assignment":
+        """Make the assignment for a detector.
+
+        Args:
+            settings: Its settings on this machine.
+        """
         return cls(settings.portable(), settings.fingerprint())
 
 
 @cache
 def worker_detector(assignment: Assignment) -> Detector:
+    """Return this worker process's detector, which is loaded only once.
+
+    Args:
+        assignment: Which detector to load.
+
+    Raises:
+        ModelError: This node's model or locator is not the same as the command's.
+    """
     if assignment.settings.fingerprint() != assignment.fingerprint:
         raise ModelError("A node has another model or locator. Put the same files on every node.")
     return assignment.settings.open(threads=1)
@@ -36,11 +56,22 @@ def worker_detector(assignment: Assignment) -> Detector:
 
 @dataclass(frozen=True)
 class Capacity:
+    """What a cluster has for workers: its GPUs if they can be used, and otherwise its CPUs.
+
+    Attributes:
+        option: Ray's option that reserves one, "num_gpus" or "num_cpus".
+        units: How many of them the cluster has.
+    """
+
     option: str
-    """Ray's name for what a worker needs: a GPU where the cluster has any, else a CPU."""
     units: int
 
     def options(self, share: float) -> dict[str, Any]:
+        """Return the options for `ray.remote` that place a worker.
+
+        Args:
+            share: How much of one GPU or CPU the worker reserves.
+        """
         return {"num_cpus": 0, "scheduling_strategy": "SPREAD", self.option: share}
 
 

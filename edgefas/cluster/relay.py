@@ -1,4 +1,4 @@
-"""One worker's reports as one unbroken account of its cameras, through any number of restarts."""
+"""Turns a worker's reports into one consistent series of events, however often it restarts."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -12,16 +12,32 @@ LOST = "its worker was lost"
 
 
 class Relay:
+    """Passes on one worker's events, and keeps its cameras' status up to date.
+
+    Args:
+        status: The status of each of the worker's cameras, by name. It is changed in place.
+
+    Attributes:
+        has_run: Whether the worker has ever started its stream.
+    """
+
     def __init__(self, status: Mapping[str, CameraStatus]) -> None:
         self._status = status
-        self._life: str | None = None
+        self._instance: str | None = None
         self.has_run = False
         self._open: dict[tuple[str, int], TrackEvent] = {}
         # A restarted worker counts its tracks from 1 again, and no number may mean two people.
         self._highest, self._offsets = dict.fromkeys(status, 0), dict.fromkeys(status, 0)
 
     def lose(self, reason: str | None) -> Iterator[Event]:
-        """End what the worker can no longer end itself."""
+        """End the tracks of a worker that is gone, and mark its cameras as offline.
+
+        Args:
+            reason: Why they are offline. With None, as at a normal end, no camera event is made.
+
+        Yields:
+            An "end" for each open track, and an "offline" for each camera whose state is new.
+        """
         for last in self._open.values():
             ended = replace(last, event="end", verdict=Verdict.UNCERTAIN, reason="ended")
             yield replace(ended, time=time.time(), valid_until=None, deadline=None)
@@ -31,7 +47,8 @@ class Relay:
                 yield CameraEvent("offline", camera.name, reason, time.time())
             camera.online, camera.fault, camera.tracks = False, reason, []
 
-    def _ours(self, event: TrackEvent, clock_shift: float) -> TrackEvent:
+    def _translate(self, event: TrackEvent, clock_shift: float) -> TrackEvent:
+        """Give an event a track number that is unique here, and times on this machine's clocks."""
         number = event.track + self._offsets[event.camera]
         self._highest[event.camera] = max(number, self._highest[event.camera])
         if event.deadline is None or event.valid_until is None:
@@ -44,7 +61,7 @@ class Relay:
     def take(self, report: Report, asked_at: float) -> Iterator[Event]:
         """Pass on a report's events, with each `live` moved to this machine's clock.
 
-        The worker heard the question no earlier than it was asked, and only monotonic clocks are
+        The worker got the request no earlier than it was sent, and only monotonic clocks are
         compared. So `valid_until` can only come sooner, however either machine's clock is set.
 
         Args:
@@ -54,9 +71,9 @@ class Relay:
         Yields:
             The events, with track numbers that are never used twice.
         """
-        if self._life not in (None, report.life):
+        if self._instance not in (None, report.instance):
             yield from self.lose(LOST)
-        self._life, clock_shift = report.life, asked_at - report.asked_at
+        self._instance, clock_shift = report.instance, asked_at - report.asked_at
         self.has_run = self.has_run or bool(report.status)
         for event in report.events:
             camera = self._status[event.camera]
@@ -64,7 +81,7 @@ class Relay:
                 camera.online = True
                 yield CameraEvent("online", camera.name, None, event.time)
             if isinstance(event, TrackEvent):
-                event = self._ours(event, clock_shift)
+                event = self._translate(event, clock_shift)
                 self._open[event.camera, event.track] = event
                 if event.event == "end":
                     del self._open[event.camera, event.track]
@@ -72,7 +89,7 @@ class Relay:
                 camera.online = False
             if event.event != "online":
                 yield event
-        for theirs in report.status:
-            camera = self._status[theirs.name]
-            tracks = [self._ours(track, clock_shift) for track in theirs.tracks]
-            vars(camera).update(vars(theirs), online=camera.online, tracks=tracks)
+        for reported in report.status:
+            camera = self._status[reported.name]
+            tracks = [self._translate(track, clock_shift) for track in reported.tracks]
+            vars(camera).update(vars(reported), online=camera.online, tracks=tracks)

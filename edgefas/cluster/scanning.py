@@ -1,4 +1,4 @@
-"""A scan's files as Ray tasks. Ray runs one again if its worker or its node dies."""
+"""Scans each file as a Ray task, which Ray runs again if its worker or its node dies."""
 
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -19,11 +19,11 @@ _RETRIES = 3
 def _scan(assignment: Assignment, path: Path) -> Scanned | Error:
     try:
         return scan_file(path, worker_detector(assignment))
-    except Error as error:  # raised, it would come back wrapped in a traceback
+    except Error as error:  # If it were raised, Ray would wrap it in a traceback.
         return error
 
 
-def _settle(path: Path, task: Future[Scanned | Error], result: Future[Scanned]) -> None:
+def _pass_on_result(path: Path, task: Future[Scanned | Error], result: Future[Scanned]) -> None:
     outcome = task.exception() or task.result()
     if isinstance(outcome, Scanned):
         result.set_result(outcome)
@@ -37,6 +37,20 @@ def _settle(path: Path, task: Future[Scanned | Error], result: Future[Scanned]) 
 
 @contextmanager
 def on_cluster(address: str, settings: DetectorSettings, files: int) -> Iterator[Workers]:
+    """Scan on a Ray cluster, for the length of the block.
+
+    Args:
+        address: The cluster's host and port, or "auto".
+        settings: The detector's settings.
+        files: How many files there are.
+
+    Yields:
+        The workers.
+
+    Raises:
+        InputError: The address is malformed.
+        MachineError: No cluster answers there.
+    """
     assignment = Assignment.of(settings)
     with connected(address, settings) as capacity:
         # Without max_calls=0, a worker with a GPU would be replaced after each file.
@@ -45,7 +59,7 @@ def on_cluster(address: str, settings: DetectorSettings, files: int) -> Iterator
         def submit(path: Path) -> Future[Scanned]:
             result: Future[Scanned] = Future()
             running = task.remote(assignment, path.absolute()).future()
-            running.add_done_callback(lambda done: _settle(path, done, result))
+            running.add_done_callback(lambda done: _pass_on_result(path, done, result))
             return result
 
         yield Workers(submit, min(4 * capacity.units, files))

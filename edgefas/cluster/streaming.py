@@ -1,4 +1,4 @@
-"""Cameras spread over a cluster. Frames stay on the workers, and only events come back."""
+"""Spreads cameras over a cluster. Frames stay on the workers, and only events come back."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -19,20 +19,20 @@ from edgefas.video.sources.naming import is_file
 from edgefas.video.stream import Snapshot
 
 _SHARE = 0.5
-"""Of a CPU or a GPU, for each worker. So half the cluster can carry them all."""
+"""The share of a CPU or a GPU that each worker reserves, so that half the cluster can run all."""
 _TICK_SECONDS = 0.05
 _RETRY_SECONDS, _RESTART_SECONDS = 0.5, 15
 _SILENT_SECONDS, _START_SECONDS = 3, 60
 
 
 def _is_path(camera: Camera) -> bool:
-    """A ${NAME} is filled in on the worker, so that no password crosses the network."""
+    """Return whether a camera is a file. A ${NAME} could be anything until a worker fills it in."""
     address = camera.address.get_secret_value()
     return is_file(address) and "${" not in address
 
 
 def _portable(camera: Camera) -> Camera:
-    """The same camera, with a path that holds in a worker's folder too."""
+    """Make a file's path absolute, since a worker runs in another folder."""
     if not _is_path(camera):
         return camera
     path = Path(camera.address.get_secret_value()).absolute()
@@ -40,17 +40,35 @@ def _portable(camera: Camera) -> Camera:
 
 
 @dataclass(eq=False)
-class _Link:
+class _WorkerLink:
+    """One worker, and the request for its next report.
+
+    Attributes:
+        due: When to send the next request or, while one is open, when the worker counts as lost.
+        is_broken: Whether its stream failed, so that it has to be restarted.
+    """
+
     actor: Any
     relay: Relay
-    question: Any = None
+    request: Any = None
     asked_at: float = 0
     due: float = 0
     is_broken: bool = False
 
 
 class ClusterStream:
-    """Iterates as a Stream does."""
+    """Yields events as a `Stream` does, and has the same attributes, but runs on Ray workers.
+
+    A ${NAME} in an address is filled in on the worker, so that no password crosses the network.
+
+    Args:
+        site: The cameras and the detector's settings.
+        capacity: The cluster, which must stay connected during the iteration.
+
+    Raises:
+        InputError: The site asks for recordings. The iteration raises it too, if a worker cannot
+            start.
+    """
 
     def __init__(self, site: Site, capacity: Capacity) -> None:
         if site.record:
@@ -60,24 +78,25 @@ class ClusterStream:
         self.failed_files: dict[str, str] = {}
         self.only_files = all(map(_is_path, site.cameras.values()))
         self.on_frame: Callable[[Snapshot], None] | None = None
-        """Never called."""
+        """It is never called, since no frame leaves its worker."""
         self._is_stopping = False
 
     def stop(self) -> None:
+        """End every track, and then the iteration. It is safe to call from a signal handler."""
         self._is_stopping = True
 
-    def _start(self) -> Iterator[_Link]:
+    def _start(self) -> Iterator[_WorkerLink]:
         cameras = [(name, _portable(camera)) for name, camera in self._site.cameras.items()]
         count = min(self._capacity.units, len(cameras))
         actor: Any = ray.remote(max_restarts=-1, **self._capacity.options(_SHARE))(Worker)
         for share in (dict(cameras[first::count]) for first in range(count)):
             relay = Relay({name: self.status[name] for name in share})
-            yield _Link(actor.remote(self._assignment, share), relay)
+            yield _WorkerLink(actor.remote(self._assignment, share), relay)
 
-    def _hear(self, link: _Link, links: list[_Link]) -> Iterator[Event]:
-        question, link.question = link.question, None
+    def _receive(self, link: _WorkerLink, links: list[_WorkerLink]) -> Iterator[Event]:
+        request, link.request = link.request, None
         try:
-            report: Report = ray.get(question)
+            report: Report = ray.get(request)
         except ray.exceptions.RayError as error:
             # Ray restarts a worker for ever, unless it could not even be made.
             if isinstance(error, ray.exceptions.ActorDiedError) and not link.relay.has_run:
@@ -87,7 +106,7 @@ class ClusterStream:
             yield from link.relay.lose(LOST)
             link.due = time.monotonic() + _RETRY_SECONDS
             return
-        # A fault in the set-up ends the command. Later, one worker's must not harm the rest.
+        # A fault in the set-up ends the command. A later fault must not harm the other workers.
         if report.error and not link.relay.has_run:
             raise InputError(report.error)
         yield from link.relay.take(report, link.asked_at)
@@ -99,29 +118,29 @@ class ClusterStream:
         elif report.is_finished:
             links.remove(link)
 
-    def _round(self, links: list[_Link]) -> Iterator[Event]:
-        """A link's `due` is when to ask it, or, once asked, when it counts as lost."""
+    def _poll(self, links: list[_WorkerLink]) -> Iterator[Event]:
+        """Ask each worker that is due for a report, and yield the events of those that answer."""
         now = time.monotonic()
-        for link in (link for link in links if link.question is None and now >= link.due):
+        for link in (link for link in links if link.request is None and now >= link.due):
             if link.is_broken:
                 ray.kill(link.actor, no_restart=False)
-            link.asked_at, link.question = time.monotonic(), link.actor.report.remote()
+            link.asked_at, link.request = time.monotonic(), link.actor.report.remote()
             link.due = now + (_SILENT_SECONDS if link.relay.has_run else _START_SECONDS)
             link.is_broken = False
-        asked = {link.question: link for link in links if link.question is not None}
+        asked = {link.request: link for link in links if link.request is not None}
         if not asked:
             time.sleep(_TICK_SECONDS)
             return
         ray.wait(list(asked), timeout=_TICK_SECONDS)
         answered, silent = ray.wait(list(asked), num_returns=len(asked), timeout=0)
-        for link in (asked[question] for question in silent if now > asked[question].due):
+        for link in (asked[request] for request in silent if now > asked[request].due):
             yield from link.relay.lose(LOST if link.relay.has_run else "no node has room for it")
-        for question in answered:
-            yield from self._hear(asked[question], links)
+        for request in answered:
+            yield from self._receive(asked[request], links)
 
     def __iter__(self) -> Iterator[Event]:
         links = list(self._start())
         while links and not self._is_stopping:
-            yield from self._round(links)
+            yield from self._poll(links)
         for link in links:
             yield from link.relay.lose(None)

@@ -1,4 +1,4 @@
-"""A Ray actor that runs a Stream on its share of the cameras."""
+"""Runs a Stream on one worker's share of the cameras, as a Ray actor."""
 
 import queue
 import secrets
@@ -19,10 +19,20 @@ _WAIT_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class Report:
-    life: str
-    """New whenever Ray restarts the worker."""
+    """What a worker has seen since its last report.
+
+    Attributes:
+        instance: A random name, which is new whenever Ray restarts the worker.
+        asked_at: When the request arrived, on the worker's monotonic clock.
+        events: The new events, in order.
+        status: Each camera's status. It is empty until the stream has started.
+        failed_files: Why each file that could not be read whole failed, by name.
+        is_finished: Whether the stream has ended, so that no more events will come.
+        error: What ended the stream, if it failed.
+    """
+
+    instance: str
     asked_at: float
-    """On the worker's monotonic clock."""
     events: list[Event]
     status: list[CameraStatus]
     failed_files: dict[str, str]
@@ -31,8 +41,15 @@ class Report:
 
 
 class Worker:
+    """Iterates a stream in a thread, and queues its events until they are asked for.
+
+    Args:
+        assignment: Which detector to load.
+        cameras: This worker's cameras, by name.
+    """
+
     def __init__(self, assignment: Assignment, cameras: dict[str, Camera]) -> None:
-        self._life = secrets.token_hex(8)
+        self._instance = secrets.token_hex(8)
         self._events: queue.Queue[Event] = queue.Queue(_BACKLOG)
         self._stream: Stream | None = None
         self._error: str | None = None
@@ -48,7 +65,7 @@ class Worker:
             self._error = safe_cause(error)
 
     def report(self) -> Report:
-        """What has happened since the last one. It waits a little for something to happen."""
+        """Return what has happened since the last report, after a short wait if nothing has."""
         asked_at, is_finished = time.monotonic(), not self._thread.is_alive()
         events: list[Event] = []
         with suppress(queue.Empty):
@@ -57,4 +74,4 @@ class Worker:
         stream = self._stream
         status = list(stream.status.values()) if stream else []
         failed = dict(stream.failed_files) if stream else {}
-        return Report(self._life, asked_at, events, status, failed, is_finished, self._error)
+        return Report(self._instance, asked_at, events, status, failed, is_finished, self._error)

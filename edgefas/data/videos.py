@@ -1,4 +1,4 @@
-"""Single frames of a video file, decoded as a stream decodes them."""
+"""Reads single frames of a video file, decoded exactly as a stream decodes them."""
 
 import itertools
 import math
@@ -20,7 +20,7 @@ from edgefas.video.sources.decoding import (
 )
 
 _MIN_FRAMES_TO_SEEK = 60
-"""About as many as a seek has to decode."""
+"""A seek has to decode about this many frames, so nearer ones are reached by reading on."""
 
 
 class Video:
@@ -38,7 +38,7 @@ class Video:
         self._stamps: list[int] = []
         """Each frame's timestamp, in the order in which they are shown."""
         self._can_seek = False
-        self._pictures: Iterator[DecodedFrame] = iter(())
+        self._frames: Iterator[DecodedFrame] = iter(())
         self._next: int | None = None
 
     def frame(self, position: float) -> Frame:
@@ -54,14 +54,14 @@ class Video:
             InputError: The file is missing, or is damaged at that place.
         """
         try:
-            return self._picture(position).upright()
+            return self._decode_at(position).upright()
         except (av.error.FFmpegError, InputError) as error:
             self._next = None
             cause = getattr(error, "strerror", error)
             raise InputError(f"Cannot read {self._path}: {cause}. Check the file.") from error
 
     def _open(self) -> "av.container.InputContainer":
-        # An absolute path cannot be taken for a URL.
+        # An absolute path cannot be mistaken for a URL.
         return open_container(str(self._path.absolute()), options=DECODER_OPTIONS)
 
     def _count_frames(self) -> None:
@@ -86,20 +86,20 @@ class Video:
                 start = float((self._stamps[first] - 0.5) * (stream.time_base or 0))
             for packet in container.demux(stream):
                 with suppress(av.error.InvalidDataError):
-                    for picture in decode_on_cpu(packet):
-                        if (picture.position or 0) >= start:
-                            yield with_pixel_aspect(picture, stream)
+                    for decoded in decode_on_cpu(packet):
+                        if (decoded.position or 0) >= start:
+                            yield with_pixel_aspect(decoded, stream)
 
-    def _picture(self, position: float) -> DecodedFrame:
+    def _decode_at(self, position: float) -> DecodedFrame:
         if not self._stamps:
             self._count_frames()
         wanted = int(position * len(self._stamps))
         is_far = self._can_seek and wanted > (self._next or 0) + _MIN_FRAMES_TO_SEEK
         if self._next is None or wanted < self._next or is_far:
             self._next = wanted if self._can_seek else 0
-            self._pictures = self._decode_from(self._next)
-        picture = next(itertools.islice(self._pictures, wanted - self._next, None), None)
-        if picture is None:
+            self._frames = self._decode_from(self._next)
+        decoded = next(itertools.islice(self._frames, wanted - self._next, None), None)
+        if decoded is None:
             raise InputError("it is damaged or cut off")
         self._next = wanted + 1
-        return picture
+        return decoded

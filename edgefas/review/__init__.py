@@ -1,1 +1,1 @@
-"""The review store, which keeps uncertain tracks for a person to label, and what feeds it."""
+"""Collects a stream's uncertain tracks, and keeps them for a person to label."""

@@ -1,4 +1,4 @@
-"""From a stream's uncertain tracks to entries of the review store."""
+"""Picks the best pictures of a stream's uncertain tracks, and adds them to the review store."""
 
 import math
 import time
@@ -17,12 +17,12 @@ from edgefas.video.sinks.outbox import Outbox
 from edgefas.video.stream import Snapshot
 from edgefas.video.tracking.tracker import Sighting
 
-_PICTURES = 5
+_MAX_PICTURES = 5
 _PICTURE_SECONDS = 0.2
-_PATIENCE_SECONDS = 3
-"""After so much doubt a track is queued at once, while the person may still be at the door."""
+_MAX_UNCERTAIN_SECONDS = 3
+"""A track that is uncertain for this long is queued, while the person may still be at the door."""
 _MARGIN = 1.2
-"""In face sizes: the second view, and room for training to turn it."""
+"""The face sizes kept on each side of a face: its wider view, and room for training to turn it."""
 _MAX_FACE_SIZE = 256
 _JPEG = [
     *(cv2.IMWRITE_JPEG_QUALITY, 97),
@@ -41,21 +41,21 @@ class _Candidate(NamedTuple):
 class _OpenTrack:
     last: TrackEvent
     best: list[_Candidate] = field(default_factory=list)
-    looked_at: float = -math.inf
-    uncertain_track: float = 0
+    considered_at: float = -math.inf
+    uncertain_seconds: float = 0
     was_decided: bool = False
     is_queued: bool = False
 
 
 def _rank(sighting: Sighting) -> tuple[bool, float]:
-    """Pictures that the model could judge come first, then the large and sharp."""
+    """Rank a picture of a face. Those that the model could judge win, then the large and sharp."""
     _, face, scores = sighting
     is_judgeable = face.reason in (None, Reason.UNFAMILIAR, Reason.AMBIGUOUS)
     return is_judgeable, min(face.box[2], _MAX_FACE_SIZE) * math.sqrt(scores.quality.sharpness)
 
 
 def _surroundings(frame: Frame, face: Face) -> tuple[NDArray[np.uint8], tuple[float, ...]]:
-    """A copy of the part of the frame around the face, and the box within it."""
+    """Return a copy of the part of the frame around the face, and the face's box within it."""
     corner, extent = np.reshape(face.box, (2, 2))
     reach = _MARGIN * extent.max()
     low = ((corner - reach).clip(0, np.subtract(frame.size, 2)) // 2 * 2).astype(int)
@@ -67,7 +67,7 @@ def _surroundings(frame: Frame, face: Face) -> tuple[NDArray[np.uint8], tuple[fl
     return pixels, (*((corner - low) * scale).tolist(), *(extent * scale).tolist())
 
 
-class _Writer:
+class _StoreWriter:
     def __init__(self, store: ReviewStore) -> None:
         self._store = store
 
@@ -82,46 +82,66 @@ class _Writer:
 
 
 class Collector:
-    """A track is queued once: when it ends with no verdict, or has been in doubt for a while."""
+    """Watches a stream, and queues each uncertain track for review once.
+
+    A track is queued when it ends without ever being live or a spoof, or when it has been uncertain
+    for a few seconds.
+
+    Args:
+        store: The store, open for writing.
+
+    Attributes:
+        outbox: Writes to the store in a thread. The collector's owner must close it.
+    """
 
     def __init__(self, store: ReviewStore) -> None:
-        self._cases: dict[tuple[str, int], _OpenTrack] = {}
-        self.outbox = Outbox("review", _Writer(store), 64)
+        self._tracks: dict[tuple[str, int], _OpenTrack] = {}
+        self.outbox = Outbox("review", _StoreWriter(store), 64)
 
     def on_frame(self, snapshot: Snapshot) -> None:
+        """Keep the best pictures of uncertain tracks, and queue those that stay uncertain.
+
+        Args:
+            snapshot: A frame that was just judged.
+        """
         seen = {sighting.track: sighting for sighting in snapshot.sightings}
         for track in snapshot.tracks:
-            case = self._cases.setdefault((track.camera, track.track), _OpenTrack(track))
-            elapsed, case.last = track.position - case.last.position, track
+            state = self._tracks.setdefault((track.camera, track.track), _OpenTrack(track))
+            elapsed, state.last = track.position - state.last.position, track
             if track.verdict is not Verdict.UNCERTAIN:
-                case.was_decided = True
-            elif track.track in seen and not case.is_queued:
-                self._look(case, snapshot.frame, seen[track.track])
-                if track.reason != Reason.TOO_SMALL:  # someone far off may yet come closer
-                    case.uncertain_track += elapsed
-                if case.uncertain_track >= _PATIENCE_SECONDS:
-                    self._queue(case)
+                state.was_decided = True
+            elif track.track in seen and not state.is_queued:
+                self._consider(state, snapshot.frame, seen[track.track])
+                if track.reason != Reason.TOO_SMALL:  # Someone far off may yet come closer.
+                    state.uncertain_seconds += elapsed
+                if state.uncertain_seconds >= _MAX_UNCERTAIN_SECONDS:
+                    self._queue(state)
 
     def on_event(self, event: Event) -> None:
+        """Queue a track that has ended, if it was never decided.
+
+        Args:
+            event: An event of any kind. Only the end of a track matters.
+        """
         if isinstance(event, TrackEvent) and event.event == "end":
-            case = self._cases.pop((event.camera, event.track), None)
-            if case and case.best and not case.was_decided:
-                self._queue(case)
+            state = self._tracks.pop((event.camera, event.track), None)
+            if state and state.best and not state.was_decided:
+                self._queue(state)
 
-    def _look(self, case: _OpenTrack, frame: Frame, sighting: Sighting) -> None:
-        if case.last.position - case.looked_at < _PICTURE_SECONDS:
+    def _consider(self, state: _OpenTrack, frame: Frame, sighting: Sighting) -> None:
+        if state.last.position - state.considered_at < _PICTURE_SECONDS:
             return
-        case.looked_at, rank = case.last.position, _rank(sighting)
-        if len(case.best) < _PICTURES or rank > case.best[-1].rank:
-            case.best.append(_Candidate(rank, sighting.face, *_surroundings(frame, sighting.face)))
-            case.best = sorted(case.best, key=lambda c: c.rank, reverse=True)[:_PICTURES]
+        state.considered_at, rank = state.last.position, _rank(sighting)
+        if len(state.best) < _MAX_PICTURES or rank > state.best[-1].rank:
+            state.best.append(_Candidate(rank, sighting.face, *_surroundings(frame, sighting.face)))
+            state.best = sorted(state.best, key=lambda c: c.rank, reverse=True)[:_MAX_PICTURES]
 
-    def _queue(self, case: _OpenTrack) -> None:
-        track = case.last
-        face = next((c.face for c in case.best if c.face.reason), case.best[0].face)
+    def _queue(self, state: _OpenTrack) -> None:
+        track = state.last
+        face = next((c.face for c in state.best if c.face.reason), state.best[0].face)
         reason = str(face.reason or track.reason)
         uncertain_track = UncertainTrack(
             time.time(), track.camera, track.track, reason, face.nearest, face.live_probability
         )
-        self.outbox.put((uncertain_track, case.best))
-        case.best, case.is_queued = [], True
+        self.outbox.put((uncertain_track, state.best))
+        state.best, state.is_queued = [], True

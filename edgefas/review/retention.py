@@ -1,7 +1,7 @@
-"""The clock by which a review store's entries grow old.
+"""Keeps the clock by which a review store's entries grow old.
 
-The wall clock cannot be trusted with deleting: a device with no battery starts in 1970, and a
-bad time server can move it by years. So the store counts its own seconds.
+The wall clock cannot be trusted with deleting: a device with no battery starts in 1970, and a bad
+time server can move it by years. So the store counts its own seconds.
 """
 
 import logging
@@ -11,9 +11,12 @@ import time
 log = logging.getLogger(__name__)
 DAY_SECONDS = 86_400
 _MAX_BREAK_SHARE = 0.1
-"""Of the retention time. It lets nights and weekends count, and bounds what a wrong clock costs."""
+"""A break in the store's use counts for at most this share of the retention time.
+
+So nights and weekends count, but a wrong clock cannot delete much.
+"""
 _MAX_STEP_SECONDS = 3600
-"""A running server ticks every minute. A virtual machine that is restored can seem to leap."""
+"""A running server ticks every minute, so a longer step is a leap, as of a restored machine."""
 
 
 class StoreClock:
@@ -26,10 +29,13 @@ class StoreClock:
         self._last: tuple[float, float] | None = None
 
     def tick(self, database: sqlite3.Connection) -> float:
-        """Bring the stored clock up to date, within a transaction that writes.
+        """Bring the stored clock up to date.
+
+        Args:
+            database: The store's connection, within a transaction that writes.
 
         Returns:
-            Its reading, in seconds.
+            The clock's reading, in seconds.
         """
         query = "SELECT seconds, wall_time, days FROM clock, limits"
         seconds, wall_time, days = database.execute(query).fetchone()

@@ -1,4 +1,4 @@
-"""The review store: uncertain tracks, their pictures, and what a person said of them."""
+"""Stores uncertain tracks, their pictures and the labels that people give them, in SQLite."""
 
 import logging
 import sqlite3
@@ -40,14 +40,29 @@ INSERT INTO clock VALUES (0, NULL)
 
 
 class StoredPicture(NamedTuple):
+    """A picture of a face with its surroundings.
+
+    Attributes:
+        jpeg: The picture's bytes.
+        box: The face's x, y, width and height within it.
+    """
+
     jpeg: bytes
     box: tuple[float, ...]
-    """The face within it."""
 
 
 @dataclass(frozen=True)
 class UncertainTrack:
-    """What is known of an uncertain track."""
+    """What a stream knows of a track that it could not decide.
+
+    Attributes:
+        time: When it was queued, in Unix time.
+        camera: The camera's name.
+        track: The track's number.
+        reason: Why it was uncertain.
+        nearest: The class that its face was nearest to, if any.
+        live_probability: That face's probability of being live.
+    """
 
     time: float
     camera: str
@@ -59,27 +74,51 @@ class UncertainTrack:
 
 @dataclass(frozen=True)
 class Entry(UncertainTrack):
+    """An uncertain track as the store holds it.
+
+    Attributes:
+        id: The entry's number, which is never used again.
+        label: "live" or a kind of attack, or None while it waits for review.
+        pictures: The numbers of its pictures, best first.
+    """
+
     id: int
     label: str | None
     pictures: list[int]
-    """Best first."""
 
 
 @dataclass(frozen=True)
 class Summary:
+    """A store's counts and limits.
+
+    Attributes:
+        waiting: How many entries have no label.
+        labels: How many entries have each label.
+        days: How long an entry is kept.
+        megabytes: The limit on the store's size.
+        is_full: Whether labelled entries leave no room, so that new ones are not kept.
+    """
+
     waiting: int
     labels: dict[str, int]
     days: float
     megabytes: float
     is_full: bool
-    """Labelled entries leave no room, so new ones are not kept."""
 
 
 def checked_label(word: str) -> str:
+    """Return the label to store for a word that a person typed.
+
+    Args:
+        word: "live", or the name of an attack.
+
+    Raises:
+        InputError: The word is too long or cannot be a label, or is another word for live.
+    """
     label = label_named(word)
     if len(label) > MAX_LABEL_LENGTH:
-        raise InputError(f"A label has at most {MAX_LABEL_LENGTH} characters.")
-    if label == LIVE != word:  # "real", typed as the name of an attack, must not open the door
+        raise InputError(f"A label has at max_bytes {MAX_LABEL_LENGTH} characters.")
+    if label == LIVE != word:  # "real", typed as an attack's name, must not mean live.
         raise InputError(f"{word!r} means a live person. Choose live, or name the attack.")
     return label
 
@@ -91,18 +130,26 @@ def _used_bytes(database: sqlite3.Connection) -> int:
 
 
 def _make_room(database: sqlite3.Connection, keep: int = 0) -> bool:
-    """The oldest unlabelled entries go. A person's work is never pushed out."""
-    most = 1e6 * database.execute("SELECT megabytes FROM limits").fetchone()[0]
+    """Delete the oldest unlabelled entries until the store fits, and return whether it does."""
+    max_bytes = 1e6 * database.execute("SELECT megabytes FROM limits").fetchone()[0]
     oldest = "SELECT id FROM entries WHERE label IS NULL AND id != ? ORDER BY id LIMIT 1"
-    while _used_bytes(database) > most:
+    while _used_bytes(database) > max_bytes:
         if not database.execute(f"DELETE FROM entries WHERE id = ({oldest})", [keep]).rowcount:
             return False
     return True
 
 
 class ReviewStore:
+    """One SQLite file of entries for review. Any thread or process may use it.
+
+    Every method raises InputError if the file is not a review store that this version can read, and
+    StorageError if the file is damaged or the disk fails.
+
+    Args:
+        folder: The folder of an existing store. Use `create` to make one or to write to it.
+    """
+
     def __init__(self, folder: Path) -> None:
-        """Open the store in a folder for reading. `create` opens one for writing."""
         self._database = Database(folder / STORE_FILE, "review store", b"efRv", (_TO_VERSION_2,))
         self._clock, self._is_full = StoreClock(), False
 
@@ -110,7 +157,20 @@ class ReviewStore:
     def create(
         cls, folder: Path, days: float | None = None, megabytes: float | None = None
     ) -> "ReviewStore":
-        """Limits are kept in the store, so leaving an option out never shortens them."""
+        """Open a store for writing, and make it if it is missing.
+
+        Args:
+            folder: Where the store's file lies.
+            days: How long an entry is kept. None keeps the stored limit, which starts at 30.
+            megabytes: The limit on its size. None keeps the stored limit, which starts at 1,000.
+
+        Returns:
+            The store, cut down to its size limit.
+
+        Raises:
+            InputError: A limit is not above zero, or the folder cannot be written.
+            MachineError: The disk is full, read-only or failing.
+        """
         if not all(limit is None or 0 < limit < 1e9 for limit in (days, megabytes)):
             raise InputError("The review store's days and megabytes must be above zero.")
         store = cls(folder)
@@ -134,6 +194,18 @@ class ReviewStore:
             log.info("Deleted %d review entries that were older than --review-days.", deleted)
 
     def add(self, uncertain_track: UncertainTrack, pictures: Sequence[StoredPicture]) -> int:
+        """Add an entry. If the store is too large, the oldest unlabelled entries are deleted.
+
+        Args:
+            uncertain_track: The track.
+            pictures: Its pictures, best first.
+
+        Returns:
+            The new entry's number.
+
+        Raises:
+            InputError: Labelled entries leave no room for it.
+        """
         with self._database.transaction(writes=True) as database:
             entry = database.execute(
                 "INSERT INTO entries VALUES (NULL, :time, :camera, :track, :reason, :nearest, "
@@ -151,7 +223,13 @@ class ReviewStore:
         return entry
 
     def entries(self, labelled: bool, count: int, before: int | None = None) -> list[Entry]:
-        """Newest first."""
+        """Return one page of entries, newest first.
+
+        Args:
+            labelled: Whether to list those that have a label, or those that wait for one.
+            count: The size of the page.
+            before: List only entries with a lower number than this, to get the next page.
+        """
         query = (
             "SELECT id, time, camera, track, reason, nearest, live_probability, label "
             f"FROM entries WHERE label IS {'NOT ' * labelled}NULL "
@@ -165,25 +243,50 @@ class ReviewStore:
             ]
 
     def summary(self) -> Summary:
+        """Return the store's counts and limits."""
         with self._database.transaction() as database:
             counts = dict(database.execute("SELECT label, count(*) FROM entries GROUP BY label"))
             days, megabytes = database.execute("SELECT days, megabytes FROM limits").fetchone()
         return Summary(counts.pop(None, 0), counts, days, megabytes, self._is_full)
 
     def picture(self, number: int) -> StoredPicture | None:
+        """Return a picture, or None if there is no such picture.
+
+        Args:
+            number: One of an entry's `pictures`.
+        """
         with self._database.transaction() as database:
             query = "SELECT jpeg, x, y, w, h FROM pictures WHERE id = ?"
             row = database.execute(query, [number]).fetchone()
         return StoredPicture(row[0], row[1:]) if row else None
 
     def label(self, entry: int, word: str | None) -> bool:
-        """Whether there is such an entry. None puts it back in the queue."""
+        """Set an entry's label.
+
+        Args:
+            entry: The entry's number.
+            word: "live" or the name of an attack. None puts the entry back in the queue.
+
+        Returns:
+            Whether there is such an entry.
+
+        Raises:
+            InputError: The word cannot be a label.
+        """
         label = None if word is None else checked_label(word)
         with self._database.transaction(writes=True) as database:
             query = "UPDATE entries SET label = ? WHERE id = ?"
             return bool(database.execute(query, (label, entry)).rowcount)
 
     def delete(self, entry: int) -> bool:
+        """Delete an entry and its pictures.
+
+        Args:
+            entry: The entry's number.
+
+        Returns:
+            Whether there was such an entry.
+        """
         self._is_full = False
         with self._database.transaction(writes=True) as database:
             return bool(database.execute("DELETE FROM entries WHERE id = ?", [entry]).rowcount)

@@ -1,1 +1,1 @@
-"""An archive of recordings and pictures to a table, with a row for each track."""
+"""Turns an archive of recordings and pictures into a table, with a row for each track."""

@@ -1,4 +1,4 @@
-"""One file to its rows. A single machine and a cluster's workers run this same code."""
+"""Scans one file into rows. A single machine and a cluster's workers run this same code."""
 
 import threading
 from collections import Counter
@@ -14,7 +14,11 @@ from edgefas.video.stream import Snapshot, Stream
 
 
 class Row(NamedTuple):
-    """But for its file. The scores and the box are of the largest face that bears the verdict."""
+    """One track of a video, or one face of a picture. The table adds the file's name.
+
+    The position, the scores and the box are those of the track's largest face while it had the
+    row's verdict. docs/scale.md describes each column.
+    """
 
     track: int
     verdict: str
@@ -36,13 +40,21 @@ class Row(NamedTuple):
 
 
 class Scanned(NamedTuple):
+    """The result of scanning one file. A video that breaks off has both rows and an error.
+
+    Attributes:
+        rows: A row for each track or face.
+        error: Why the file could not be read whole, or None.
+    """
+
     rows: list[Row]
     error: str | None = None
-    """A video that breaks off has both."""
 
 
 @dataclass
 class _Tally:
+    """Sums up one track over its frames."""
+
     start: float
     end: float = 0
     counts: Counter[Verdict] = field(default_factory=Counter)
@@ -58,7 +70,7 @@ class _Tally:
             self.largest[verdict] = rank, position, face
 
     def row(self, track: int) -> Row:
-        """A track that was ever a spoof is one, however live it looked before."""
+        """Make the track's row. If it was ever a spoof it is one, however live it also looked."""
         live, spoof = self.counts[Verdict.LIVE], self.counts[Verdict.SPOOF]
         verdict = Verdict.SPOOF if spoof else Verdict.LIVE if live else Verdict.UNCERTAIN
         reason = None if spoof or live else self.reasons.most_common(1)[0][0]
@@ -98,6 +110,16 @@ def _scan_video(path: Path, detector: Detector, stopping: threading.Event) -> Sc
 
 
 def scan_file(path: Path, detector: Detector, stopping: threading.Event | None = None) -> Scanned:
+    """Judge a picture or a video.
+
+    Args:
+        path: The file. Its suffix tells which of the two it is.
+        detector: Judges the faces.
+        stopping: Once it is set, a video's scan ends early.
+
+    Returns:
+        The file's rows. A file that cannot be read gives an `error`, and raises nothing.
+    """
     try:
         if path.suffix.lower() in IMAGE_SUFFIXES:
             return _scan_picture(path, detector)

@@ -1,4 +1,4 @@
-"""A scan from end to end."""
+"""Runs a whole scan: lists the files, hands them to workers, and writes the table."""
 
 import itertools
 import logging
@@ -21,21 +21,36 @@ from edgefas.settings import DetectorSettings
 
 log = logging.getLogger(__name__)
 _COMMIT_SECONDS = 0.25
-"""Waiting for the disk after each picture would take longer than judging it."""
+"""The journal is written this often, since a write takes longer than judging one picture."""
 
 
 class Workers(NamedTuple):
+    """The threads or cluster nodes that scan files.
+
+    Attributes:
+        submit: Starts scanning a file, and returns its future result.
+        max_pending: How many files to have submitted at a time, so that no worker is idle.
+    """
+
     submit: Callable[[Path], Future[Scanned]]
-    appetite: int
-    """How many files keep them busy."""
+    max_pending: int
 
 
 Pool = Callable[[DetectorSettings, int], AbstractContextManager[Workers]]
-"""For so many files."""
+"""Starts workers, given the detector's settings and the number of files to scan."""
 
 
 @contextmanager
 def on_this_machine(settings: DetectorSettings, files: int) -> Iterator[Workers]:
+    """Scan with threads that share one detector, for the length of the block.
+
+    Args:
+        settings: The detector's settings.
+        files: How many files there are. For a single file the detector uses every core.
+
+    Yields:
+        The workers.
+    """
     detector, stopping = settings.open(threads=1 if files > 1 else None), threading.Event()
     with ThreadPoolExecutor(worker_count()) as threads:
         try:
@@ -49,13 +64,13 @@ def on_this_machine(settings: DetectorSettings, files: int) -> Iterator[Workers]
 def _finish(
     stamps: dict[Path, str], workers: Workers, journal: Journal
 ) -> Iterator[tuple[Path, Scanned]]:
-    """Each file once it is in the journal."""
+    """Scan the files, and yield each one's result once it is in the journal."""
     waiting = iter(stamps)
     running: dict[Future[Scanned], Path] = {}
     while True:
         finished, deadline = [], time.monotonic() + _COMMIT_SECONDS
         while (left := deadline - time.monotonic()) > 0:
-            for path in itertools.islice(waiting, workers.appetite - len(running)):
+            for path in itertools.islice(waiting, workers.max_pending - len(running)):
                 running[workers.submit(path)] = path
             if not running:
                 break
@@ -71,7 +86,22 @@ def _finish(
 def scan(
     archive: Sequence[Path], output: Path, settings: DetectorSettings, pool: Pool = on_this_machine
 ) -> Iterator[tuple[Path, Scanned]]:
-    """Yields each file as it is finished. The table is written when all are."""
+    """Scan the files that are not finished yet, and then write the table of all of them.
+
+    Args:
+        archive: Files, and folders to search.
+        output: The table's path, which ends in .parquet or .jsonl.
+        settings: The detector's settings.
+        pool: Starts the workers. By default they are threads on this machine.
+
+    Yields:
+        Each file with its result as soon as it is finished, and each folder that cannot be listed
+        with its error. The table is written only when the iteration reaches its end.
+
+    Raises:
+        InputError: The archive holds nothing to scan, or the output's path cannot be used.
+        MachineError: The journal or the table cannot be written.
+    """
     table = Table(output)
     unlisted: dict[Path, str] = {}
     files = list_files(archive, IMAGE_SUFFIXES | VIDEO_SUFFIXES, unlisted)

@@ -1,1 +1,1 @@
-"""The HTTP API and the review console. The only importer of a web framework."""
+"""Serves the HTTP API and the review console. Nothing else imports a web framework."""

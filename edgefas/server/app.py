@@ -1,4 +1,4 @@
-"""The routes for pictures, cameras and health."""
+"""Builds the web application, with its routes for pictures, cameras and health."""
 
 import asyncio
 import json
@@ -41,11 +41,15 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class JudgedFace(Face):
+    """A face's result as JSON, in which `is_live` is a field."""
+
     is_live: bool = False  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
 class Faces:
+    """The faces in a picture, largest first."""
+
     faces: list[JudgedFace]
 
 
@@ -70,19 +74,19 @@ def _routes(state: ServerState) -> APIRouter:
 
     @router.get("/events", response_class=StreamingResponse)
     async def events() -> Response:
-        """The cameras' events, server-sent. Trust a `live` only until its `valid_until`."""
+        """Send the cameras' events as they happen. Trust a `live` only until its `valid_until`."""
         if feed.is_full:
             raise HTTPException(503, "Too many listeners. Close one.")
         return StreamingResponse(feed.listen(), media_type="text/event-stream")
 
     @router.get("/status")
     def status() -> dict[str, Any]:
-        """The model, the cameras' health, recent events and the review queue."""
+        """Describe the model, the cameras' health, recent events and the review queue."""
         model, detector, store = state.model, state.model.detector, state.store
         described, review, review_fault = detector.bundle.description, None, None
         try:
             review = store and asdict(store.summary())
-        except Error as error:  # the cameras must still be shown
+        except Error as error:  # The cameras must still be shown.
             review_fault = str(error)
         return {
             "model": {
@@ -101,7 +105,7 @@ def _routes(state: ServerState) -> APIRouter:
 
     @router.get("/picture", response_class=Response)
     def picture(camera: str) -> Response:
-        """A camera's newest frame as a JPEG. The header X-Scene has its size and tracks."""
+        """Return a camera's newest frame as a JPEG. The header X-Scene has its size and tracks."""
         if not (snapshot := feed.snapshots.get(camera)):
             raise HTTPException(404, "No such camera is online.")
         jpeg = preview(snapshot)
@@ -112,7 +116,7 @@ def _routes(state: ServerState) -> APIRouter:
 
 
 def _explain(request: Request, error: Exception) -> Response:
-    """FastAPI's own answer repeats the input, which need not fit into JSON."""
+    """Answer a malformed request. FastAPI would repeat the input, which may not be valid JSON."""
     return JSONResponse({"detail": plain_name(explain(error))}, 422)  # type: ignore[arg-type]
 
 
@@ -121,6 +125,13 @@ def _answer_with(status: int) -> Callable[[Request, Exception], Response]:
 
 
 def make_app(state: ServerState, token: str | None) -> FastAPI:
+    """Build the application: the API under /v1, the console and the health checks.
+
+    Args:
+        state: The model, the cameras and the review store that the routes use.
+        token: The token that requests to the API must carry. With None, only requests that are
+            addressed to loopback are served.
+    """
     app = FastAPIOffline(
         title="edgefas", version=edgefas.__version__, redoc_url=None, static_url="/static/docs"
     )
@@ -141,12 +152,12 @@ def make_app(state: ServerState, token: str | None) -> FastAPI:
 
     @app.get("/health")
     async def health() -> dict[str, bool]:
-        """The process answers."""
+        """Answer for as long as the process runs."""
         return {"alive": True}
 
     @app.get("/ready", responses={503: {"description": "It is stopping."}})
     async def ready() -> Response:
-        """The model has judged a picture, and the server is not stopping."""
+        """Say whether the model has judged a picture, and the server is not stopping."""
         is_ready = not (state.failure or state.feed.is_closed)
         return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
 

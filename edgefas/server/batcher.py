@@ -1,4 +1,4 @@
-"""Uploaded pictures are decoded on every core, and judged in batches where that pays."""
+"""Decodes uploaded pictures on every core, and judges them in batches where that is faster."""
 
 import queue
 import threading
@@ -14,7 +14,14 @@ _Job = tuple[bytes, Future[Prediction]]
 
 
 class Batcher:
-    """A batch is whatever is waiting, so a lone request never waits for company."""
+    """Judges uploads in worker threads.
+
+    A batch is whatever is waiting when a worker is free, so no request waits for others to arrive.
+
+    Args:
+        model: Its present detector judges each batch.
+        workers: How many threads to start.
+    """
 
     def __init__(self, model: WatchedModel, workers: int) -> None:
         self._model = model
@@ -27,22 +34,31 @@ class Batcher:
             thread.start()
 
     def submit(self, picture: bytes) -> Future[Prediction]:
+        """Queue a picture.
+
+        Args:
+            picture: The bytes of an image file.
+
+        Returns:
+            The future prediction. If the picture cannot be read, the future holds an InputError.
+        """
         future: Future[Prediction] = Future()
         self._jobs.put((picture, future))
         return future
 
     def close(self) -> None:
+        """Finish the pictures that are queued, and end the threads."""
         self._jobs.put(None)
         for thread in self._threads:
             thread.join()
 
-    def _gather(self, batch: dict[Future[Prediction], Frame], most: int) -> bool:
-        """False when closed. A picture that cannot be read fails its own request alone."""
+    def _gather(self, batch: dict[Future[Prediction], Frame], max_frames: int) -> bool:
+        """Decode waiting pictures into the batch. Return False once the batcher is closed."""
         pixels = 0
         with suppress(queue.Empty):
-            while len(batch) < most and pixels < limits.PIXELS:
+            while len(batch) < max_frames and pixels < limits.PIXELS:
                 if (job := self._jobs.get(block=not batch)) is None:
-                    self._jobs.put(None)  # for the next worker
+                    self._jobs.put(None)  # The next worker needs the signal too.
                     return False
                 picture, future = job
                 if future.set_running_or_notify_cancel():
@@ -65,7 +81,7 @@ class Batcher:
             predictions = self._model.detector.predict_batch(list(batch.values()))
         except Exception as error:
             for future, frame in batch.items():
-                if len(batch) > 1:  # the others are not to blame
+                if len(batch) > 1:  # Each is tried alone, so that only the one at fault fails.
                     self._judge({future: frame})
                 else:
                     future.set_exception(error)

@@ -1,4 +1,4 @@
-"""What the cameras show now, and their events, for any number of listeners."""
+"""Keeps each camera's newest frame, and passes events to the server's listeners."""
 
 import asyncio
 import json
@@ -19,45 +19,60 @@ _KEEP_ALIVE_SECONDS = 5
 
 
 class Feed:
+    """Watches the stream on behalf of the routes.
+
+    Attributes:
+        recent: The latest camera events and changes of verdict. Renewals, the ends of tracks and
+            the passing reasons "gathering" and "stale" are left out.
+        snapshots: The newest frame of each camera that is online, by name.
+        is_closed: Whether the stream has ended.
+    """
+
     def __init__(self) -> None:
         self.recent: deque[Event] = deque(maxlen=_RECENT)
-        """Changes, without the renewals and the comings and goings between them."""
         self.snapshots: dict[str, Snapshot] = {}
-        self._told: dict[tuple[str, int], str] = {}
+        self._last_verdicts: dict[tuple[str, int], str] = {}
         self._listeners: dict[asyncio.Event, tuple[asyncio.AbstractEventLoop, deque[Event]]] = {}
         self.is_closed = False
 
     @property
     def is_full(self) -> bool:
+        """Whether there is no room for another listener."""
         return len(self._listeners) >= MAX_LISTENERS
 
     def on_frame(self, snapshot: Snapshot) -> None:
+        """Keep a judged frame as its camera's newest."""
         self.snapshots[snapshot.camera] = snapshot
 
     def on_event(self, event: Event) -> None:
+        """Pass an event to every listener, and add it to `recent` if it is a change."""
         if not isinstance(event, TrackEvent):
             self.recent.append(event)
             if event.event == "offline":
                 self.snapshots.pop(event.camera, None)
         elif event.event == "end":
-            self._told.pop((event.camera, event.track), None)
+            self._last_verdicts.pop((event.camera, event.track), None)
         elif event.reason not in (GATHERING, STALE):
-            if self._told.get((event.camera, event.track)) != event.verdict:
+            if self._last_verdicts.get((event.camera, event.track)) != event.verdict:
                 self.recent.append(event)
-            self._told[event.camera, event.track] = event.verdict
+            self._last_verdicts[event.camera, event.track] = event.verdict
         self._wake(event)
 
     def close(self) -> None:
+        """End each listener's iteration, once it has been given the events that it has queued."""
         self.is_closed = True
         self._wake()
 
     def _wake(self, *events: Event) -> None:
         for arrived, (loop, backlog) in list(self._listeners.items()):
-            backlog.extend(events)  # a slow listener loses its oldest
+            backlog.extend(events)  # A slow listener loses its oldest events.
             loop.call_soon_threadsafe(arrived.set)
 
     async def listen(self) -> AsyncIterator[str]:
-        """Server-sent events."""
+        """Yield events as the text of server-sent events, until the feed is closed.
+
+        An expired `live` is skipped. When nothing happens, a comment keeps the connection open.
+        """
         arrived, backlog = asyncio.Event(), deque[Event](maxlen=_BACKLOG)
         self._listeners[arrived] = asyncio.get_running_loop(), backlog
         try:
@@ -76,7 +91,11 @@ class Feed:
 
 
 def preview(snapshot: Snapshot) -> bytes:
-    """A JPEG, made only when somebody looks."""
+    """Encode a frame as a JPEG for the console, scaled down if it is large.
+
+    Args:
+        snapshot: The frame. Its tracks are not drawn, since the page draws them.
+    """
     width, height = snapshot.frame.size
     scale = min(_PICTURE_SIDE / max(width, height), 1)
     image = snapshot.frame.to_bgr((max(round(width * scale), 1), max(round(height * scale), 1)))

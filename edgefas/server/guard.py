@@ -1,4 +1,4 @@
-"""Who may ask: the token's holder, and never another web site in the same browser."""
+"""Refuses requests that lack the token, or that another web site makes through a browser."""
 
 import ipaddress
 import re
@@ -13,13 +13,13 @@ from edgefas.errors import InputError
 TOKEN_VARIABLE = "EDGEFAS_TOKEN"
 _MIN_TOKEN_LENGTH = 16
 _MAX_BODY_BYTES = 10_000
-"""But for an upload, which has its own limit."""
+"""The limit on the body of any request except an upload, which has its own."""
 _POLICY = (
     b"default-src 'self'%s; img-src 'self' blob: data:; "
     b"frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
 )
 _HEADERS = [
-    (b"cache-control", b"no-store"),  # no face lingers in the browser's cache
+    (b"cache-control", b"no-store"),  # No face may stay in the browser's cache.
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"cross-origin-opener-policy", b"same-origin"),
     (b"referrer-policy", b"same-origin"),
@@ -28,6 +28,12 @@ _HEADERS = [
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host can be reached only from this machine.
+
+    Args:
+        host: A name or an IP address, with no port. No name is looked up, so only "localhost"
+            counts.
+    """
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
@@ -35,24 +41,43 @@ def is_loopback(host: str) -> bool:
 
 
 def check_token(token: str | None, host: str) -> None:
+    """Refuse a weak token, and refuse to serve beyond loopback without one.
+
+    Args:
+        token: The token, or None if none is set.
+        host: The address that the server will listen on.
+
+    Raises:
+        InputError: The token is needed and missing, or is too short or not plain ASCII.
+    """
     if token is None and is_loopback(host):
         return
     if not re.fullmatch(f"[!-~]{{{_MIN_TOKEN_LENGTH},}}", token or ""):
         raise InputError(
-            f"Serving on {host} needs a token of {_MIN_TOKEN_LENGTH} or more ASCII characters, with "
-            f"no space. Run: export {TOKEN_VARIABLE}=$(openssl rand -hex 16)"
+            f"Serving on {host} needs a token of {_MIN_TOKEN_LENGTH} or more ASCII characters, "
+            f"with no space. Run: export {TOKEN_VARIABLE}=$(openssl rand -hex 16)"
         )
 
 
 def _is_foreign(headers: Headers) -> bool:
-    """Browsers say where a request comes from, and a page cannot forge it. Programs say nothing."""
+    """Return whether a browser says that another site made the request.
+
+    A page cannot forge these headers. Other programs do not send them, and are let through.
+    """
     if "sec-fetch-site" in headers:
         return headers["sec-fetch-site"] not in ("same-origin", "none")
     return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
 
 
 class Guard:
-    """Only the page's own files and the health checks are open. A new route is guarded unasked."""
+    """Middleware that checks each request, and adds security headers to each response.
+
+    Only the page's own files and the health checks are open, so a new route is guarded by default.
+
+    Args:
+        app: The application to guard.
+        token: The token that requests must carry. With None, their Host must be loopback.
+    """
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._token = app, token
@@ -81,6 +106,7 @@ class Guard:
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Answer a request with a refusal, or pass it on to the application."""
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         # Swagger UI starts from an inline script. Its page holds no text of a user's.

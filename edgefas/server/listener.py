@@ -1,4 +1,4 @@
-"""A station on a socket."""
+"""Opens the server's socket, and runs the application on it."""
 
 import asyncio
 import socket
@@ -14,6 +14,19 @@ _MAX_CONNECTIONS = 2000
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Open a listening socket.
+
+    Args:
+        host: A name or an IP address.
+        port: The port, or 0 for any free one.
+
+    Returns:
+        The socket, for `Server.serve_on`.
+
+    Raises:
+        InputError: The host or the port cannot be used.
+        MachineError: The machine lacks the resources to listen.
+    """
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host.strip("[]"), port), family=family, backlog=1024)
@@ -26,6 +39,13 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class Server(uvicorn.Server):
+    """A uvicorn server that starts and stops the cameras along with itself.
+
+    Args:
+        state: The model, the cameras and the review store.
+        token: The token that requests to the API must carry, if any.
+    """
+
     def __init__(self, state: ServerState, token: str | None) -> None:
         self._state = state
         super().__init__(
@@ -40,15 +60,23 @@ class Server(uvicorn.Server):
         )
 
     def stop(self) -> None:
-        """Safe in a signal handler or another thread."""
+        """Make `serve_on` end soon. It is safe to call from a signal handler or another thread."""
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """Listeners hear every track end, and are then let go."""
+        """Stop the cameras first, so that listeners hear every track end before they are closed."""
         await asyncio.to_thread(self._state.stop_cameras)
         await super().shutdown(sockets)
 
     def serve_on(self, listener: socket.socket) -> None:
+        """Serve until `stop` is called, a signal arrives or the cameras' thread fails.
+
+        Args:
+            listener: A socket from `listen`.
+
+        Raises:
+            Error: The stream or an output failed, or an output lost items to a disk.
+        """
         with self._state.running(self.stop):
             self.run([listener])
         if self._state.failure:

@@ -1,4 +1,4 @@
-"""The server's detector, which follows its bundle's file."""
+"""Holds the server's detector, and reloads it when the bundle's file changes."""
 
 import logging
 import os
@@ -12,12 +12,26 @@ log = logging.getLogger(__name__)
 
 
 class WatchedModel:
+    """A detector that can be replaced by writing over its bundle.
+
+    Args:
+        settings: The detector's settings, which name the bundle.
+        threads: The detector's threads, or None for its default.
+
+    Attributes:
+        detector: The detector to use now.
+        loaded_at: When it was loaded, in Unix time.
+        fault: Why the file's latest change was not loaded, or None if it was.
+
+    Raises:
+        Error: The first detector cannot be loaded.
+    """
+
     def __init__(self, settings: DetectorSettings, threads: int | None) -> None:
         self._settings, self._threads = settings, threads
         self._seen = self._stamp()
         self.detector, self.loaded_at = settings.open(threads), time.time()
         self.fault: str | None = None
-        """Why the file as it is now is not the model that runs."""
 
     def _stamp(self) -> tuple[int, ...]:
         with suppress(OSError):
@@ -26,7 +40,10 @@ class WatchedModel:
         return ()
 
     def refresh(self) -> None:
-        """Take up a changed file. The old model judges meanwhile, and stays if the new is bad."""
+        """Load the bundle if its file has changed.
+
+        The old detector goes on judging meanwhile, and stays if the new one does not work.
+        """
         stamp = self._stamp()
         if stamp == self._seen:
             return

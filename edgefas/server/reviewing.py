@@ -1,4 +1,4 @@
-"""The routes of the review queue."""
+"""Defines the routes that list, label and delete the review queue's entries."""
 
 from typing import Annotated
 
@@ -7,17 +7,24 @@ from fastapi import APIRouter, HTTPException, Path, Query, Response
 from edgefas._helpers.schema import Schema
 from edgefas.review.store import Entry, ReviewStore
 
-_LARGEST = 2**62
-Number = Annotated[int, Path(ge=0, le=_LARGEST)]
+_MAX_ID = 2**62
+Number = Annotated[int, Path(ge=0, le=_MAX_ID)]
 _GONE = "There is no such entry. It may have expired or been deleted."
 
 
 class Labelling(Schema):
+    """The body of a request that sets an entry's label."""
+
     label: str | None
     """`live`, or a kind of attack, known or new. Null puts the entry back in the queue."""
 
 
 def review_routes(given: ReviewStore | None) -> APIRouter:
+    """Build the routes under /reviews.
+
+    Args:
+        given: The store. With None, every route answers 404 and says how to turn the queue on.
+    """
     router = APIRouter(prefix="/reviews", tags=["reviews"])
 
     def store() -> ReviewStore:
@@ -29,14 +36,14 @@ def review_routes(given: ReviewStore | None) -> APIRouter:
     def entries(
         labelled: bool = False,
         count: Annotated[int, Query(ge=1, le=500)] = 50,
-        before: Annotated[int | None, Query(ge=0, le=_LARGEST)] = None,
+        before: Annotated[int | None, Query(ge=0, le=_MAX_ID)] = None,
     ) -> list[Entry]:
-        """Newest first. For the next page, give the last `id` as `before`."""
+        """List entries, newest first. For the next page, give the last `id` as `before`."""
         return store().entries(labelled, count, before)
 
     @router.get("/pictures/{number}", response_class=Response)
     def picture(number: Number) -> Response:
-        """One of an entry's `pictures`, as a JPEG. The header X-Box has the face's x, y, w, h."""
+        """Return one of an entry's `pictures` as a JPEG. X-Box has the face's x, y, w and h."""
         if not (found := store().picture(number)):
             raise HTTPException(404, _GONE)
         box = ",".join(f"{value:.1f}" for value in found.box)
@@ -44,13 +51,13 @@ def review_routes(given: ReviewStore | None) -> APIRouter:
 
     @router.put("/{entry}/label", status_code=204)
     def label(entry: Number, body: Labelling) -> None:
-        """The label is on the disk before the answer is sent."""
+        """Set an entry's label. It is on the disk before the answer is sent."""
         if not store().label(entry, body.label):
             raise HTTPException(404, _GONE)
 
     @router.delete("/{entry}", status_code=204)
     def delete(entry: Number) -> None:
-        """The entry's pictures are overwritten in the store."""
+        """Delete an entry. Its pictures are overwritten in the store's file."""
         if not store().delete(entry):
             raise HTTPException(404, _GONE)
 

@@ -1,4 +1,4 @@
-"""Everything that runs behind the routes: the model, the cameras and the review store."""
+"""Runs what the routes depend on: the model, the cameras and the review store."""
 
 import logging
 import threading
@@ -23,6 +23,24 @@ _EXPIRY_SECONDS = 60
 
 
 class ServerState:
+    """Owns the server's detector, stream and background threads.
+
+    Args:
+        site: The cameras, the outputs and the detector's settings.
+        store: Where uncertain tracks go. With None, no face is stored.
+
+    Attributes:
+        model: The detector, which follows its bundle's file.
+        feed: The cameras' newest frames and events.
+        stream: The stream of all cameras.
+        outboxes: The queue of each output.
+        batcher: Judges uploads.
+        failure: The exception that ended a background thread, if any did.
+
+    Raises:
+        Error: The model cannot be loaded, or a source cannot be used.
+    """
+
     def __init__(self, site: Site, store: ReviewStore | None = None) -> None:
         # Uploads are spread over the cores, a picture to each.
         self.model, self.store, self.feed = WatchedModel(site, threads=1), store, Feed()
@@ -37,7 +55,8 @@ class ServerState:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
 
-    def _keep_house(self) -> None:
+    def _maintain(self) -> None:
+        """Reload a changed model and delete old review entries, until the server stops."""
         expired_at = -float("inf")
         while True:
             if self.store and time.monotonic() - expired_at > _EXPIRY_SECONDS:
@@ -53,7 +72,12 @@ class ServerState:
 
     @contextmanager
     def running(self, on_failure: Callable[[], None]) -> Iterator[None]:
-        """A server whose cameras have died must not go on looking well: `on_failure` ends it."""
+        """Run the cameras and the maintenance in threads, for the length of the block.
+
+        Args:
+            on_failure: Called if a thread fails. It should end the server, since one whose cameras
+                have died must not go on looking healthy.
+        """
 
         def run(work: Callable[[], None]) -> None:
             try:
@@ -62,7 +86,7 @@ class ServerState:
                 self.failure = error
                 on_failure()
 
-        for work in (self._service.run, self._keep_house):
+        for work in (self._service.run, self._maintain):
             self._threads.append(threading.Thread(target=run, args=[work], daemon=True))
             self._threads[-1].start()
         try:
@@ -72,6 +96,7 @@ class ServerState:
             self.batcher.close()
 
     def stop_cameras(self) -> None:
+        """End every track, wait for the background threads, and close the feed."""
         self._stopping.set()
         self._service.stop()
         for thread in self._threads:

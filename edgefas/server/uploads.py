@@ -1,4 +1,4 @@
-"""Taking in an uploaded picture, within limits, without its ever touching the disk."""
+"""Reads uploaded pictures into memory, within limits. No upload ever touches the disk."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -13,12 +13,12 @@ from edgefas._helpers import limits
 
 MAX_REQUESTS = 64
 MAX_HELD_BYTES = 8 * limits.UPLOAD_BYTES
-"""Of all requests that are being read or judged."""
+"""The limit on the bytes of all uploads together that are being read or judged."""
 _READ_SECONDS = 30
 
 
 class _Form(MultiPartParser):
-    spool_max_size = limits.UPLOAD_BYTES  # past this, Starlette would use a temporary file
+    spool_max_size = limits.UPLOAD_BYTES  # Past this, Starlette would use a temporary file.
 
 
 def _check_size(size: int) -> None:
@@ -42,7 +42,10 @@ async def _picture(request: Request, chunks: AsyncGenerator[bytes, None]) -> byt
 
 
 class UploadReader:
-    """Used from the event loop alone, so its counts need no lock."""
+    """Reads uploads, and refuses new ones while too many are held.
+
+    Only the event loop uses it, so its counts need no lock.
+    """
 
     def __init__(self) -> None:
         self._requests = self._bytes = 0
@@ -53,7 +56,18 @@ class UploadReader:
 
     @asynccontextmanager
     async def take(self, request: Request) -> AsyncIterator[bytes]:
-        """The body, or a form's one file. It counts as load until the block ends."""
+        """Read one upload. It counts towards the limits until the block ends.
+
+        Args:
+            request: Its body is the picture, or a form with one file.
+
+        Yields:
+            The picture's bytes.
+
+        Raises:
+            HTTPException: The form is malformed (400), the upload is too slow (408) or too large
+                (413), or too many are held (429).
+        """
         size = 0
 
         async def chunks() -> AsyncGenerator[bytes, None]:

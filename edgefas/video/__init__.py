@@ -1,1 +1,1 @@
-"""Surveillance streams: many cameras, and one verdict for each person."""
+"""Judges video files and cameras, and gives one verdict for each person in view."""

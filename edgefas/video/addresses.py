@@ -1,4 +1,4 @@
-"""Addresses and names: passwords come in from the environment, and never go out again."""
+"""Fills passwords into addresses from the environment, and makes names that hold none."""
 
 import hashlib
 import os
@@ -48,6 +48,12 @@ def expand(address: str) -> str:
 
     Within a URL a variable's value is escaped whole, so any password is safe to use in one.
 
+    Args:
+        address: The address as the user wrote it.
+
+    Returns:
+        The address to connect to. It may hold a password, so never log it.
+
     Raises:
         InputError: A variable is not set, or a typed password cannot be told from the path.
     """
@@ -65,6 +71,12 @@ def public_name(address: str) -> str:
     """Name a source for logs and events: a file by its name, a camera by its host and port.
 
     Nothing else of an address is used, since some cameras take their password in the path or query.
+
+    Args:
+        address: The address as the user wrote it.
+
+    Returns:
+        The name. It is "camera" if the host cannot be told from the password.
     """
     if " ! " in address:
         return "gstreamer"
@@ -77,7 +89,11 @@ def public_name(address: str) -> str:
 
 
 def slug(name: str) -> str:
-    """For a topic or a file. A name that had to change gets a hash, so no two become the same."""
+    """Return a name in characters that are safe in an MQTT topic and in a file's name.
+
+    Args:
+        name: Any text. If it has to change, a hash is added, so that no two become the same.
+    """
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
     return plain if plain == name and name else f"{plain}-{digest}"

@@ -1,4 +1,4 @@
-"""A site's cameras and outputs, from a YAML file or from the command line."""
+"""Reads a site's cameras and outputs from a YAML file and from the command line."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -17,11 +17,12 @@ from edgefas.video.addresses import public_name
 
 
 class Camera(Schema):
-    """One source, and how it is mounted. A bare address stands for one with no other setting."""
+    """One source, and how it is mounted. An address alone may be given in its place."""
 
     model_config = {"coerce_numbers_to_str": True}  # noqa: RUF012 (a USB camera is a number)
 
     address: SecretStr
+    """A file's path, a URL, a USB camera's number or a GStreamer pipeline."""
     rotate: Literal[0, 90, 180, 270] = 0
     """Degrees by which to turn its frames clockwise."""
 
@@ -32,7 +33,15 @@ class Camera(Schema):
 
 
 class Site(DetectorSettings):
-    """The settings of `edgefas stream` and `edgefas serve`."""
+    """The settings of `edgefas stream` and `edgefas serve`.
+
+    Attributes:
+        cameras: The sources, by name.
+        mqtt: The URL of the broker that gets the events.
+        webhook: The URL that gets each event as a POST.
+        metrics: Where Prometheus metrics are served: a port on loopback, or host:port.
+        record: A folder for annotated video.
+    """
 
     model_config = {"coerce_numbers_to_str": True}  # noqa: RUF012 (a port is a number)
 
@@ -40,12 +49,19 @@ class Site(DetectorSettings):
     mqtt: SecretStr | None = None
     webhook: SecretStr | None = None
     metrics: Annotated[str, Field(pattern=r"^(.+:)?\d{1,5}$")] | None = None
-    """A port on loopback, or host:port."""
     record: Path | None = None
-    """A folder for annotated video."""
 
 
 def name_cameras(sources: Sequence[str], taken: Collection[str] = ()) -> dict[str, str]:
+    """Give each address a name of its own that holds no password.
+
+    Args:
+        sources: The addresses. Names that would repeat get a number, as in "door.local-2".
+        taken: Names that are in use already.
+
+    Returns:
+        The addresses by name, in the same order.
+    """
     seen: Counter[str] = Counter()
     cameras: dict[str, str] = {}
     for source in sources:
@@ -58,7 +74,19 @@ def name_cameras(sources: Sequence[str], taken: Collection[str] = ()) -> dict[st
 
 
 def load_site(path: Path | None, sources: Sequence[str], changes: Mapping[str, object]) -> Site:
-    """The file's settings, with the command line's sources added and its options on top."""
+    """Combine a site's config file with the command line.
+
+    Args:
+        path: The YAML file, if there is one.
+        sources: More addresses, which are named after their files or hosts.
+        changes: Options that replace the file's settings. A value of None changes nothing.
+
+    Returns:
+        The checked settings.
+
+    Raises:
+        InputError: The file cannot be read, or a setting is wrong.
+    """
     settings = read_yaml(path) if path else {}
     cameras = settings.get("cameras") or {}
     if not isinstance(cameras, dict):
@@ -68,5 +96,5 @@ def load_site(path: Path | None, sources: Sequence[str], changes: Mapping[str, o
         return Site.model_validate(
             settings | given | {"cameras": cameras | name_cameras(sources, cameras)}
         )
-    except ValidationError as error:  # not chained, since its message quotes passwords
+    except ValidationError as error:  # It is not chained, since its message quotes passwords.
         raise InputError(f"Cannot use the settings: {explain(error)}") from None

@@ -1,4 +1,4 @@
-"""A site's stream with all its outputs."""
+"""Runs a site's stream, and passes its events and frames to every output."""
 
 import logging
 import time
@@ -22,26 +22,34 @@ _CLOSING_SECONDS = 1.5
 
 
 class Events(Protocol):
-    """A Stream, on this machine or spread over a cluster."""
+    """What a service needs of a stream, which may run on this machine or on a cluster.
+
+    The attributes are those of `Stream`.
+    """
 
     status: dict[str, CameraStatus]
     failed_files: dict[str, str]
     only_files: bool
     on_frame: Callable[[Snapshot], None] | None
 
-    def stop(self) -> None: ...
+    def stop(self) -> None:
+        """End every track, and then the iteration."""
+
     def __iter__(self) -> Iterator[Event]: ...
 
 
 class Watcher(Protocol):
-    """Called in the stream's own thread, so it must be quick."""
+    """Is told of each frame and event in the stream's own thread, so it must be quick."""
 
-    def on_frame(self, snapshot: Snapshot) -> None: ...
-    def on_event(self, event: Event) -> None: ...
+    def on_frame(self, snapshot: Snapshot) -> None:
+        """Take a frame that was just judged."""
+
+    def on_event(self, event: Event) -> None:
+        """Take an event that the stream just yielded."""
 
 
 class _Unexpired:
-    """Keeps a `live` that expired in the queue from reaching an output."""
+    """Wraps a sink, and keeps from it any `live` event that expired in the queue."""
 
     def __init__(self, sink: Sink[Event]) -> None:
         self._sink = sink
@@ -55,6 +63,19 @@ class _Unexpired:
 
 
 class Service:
+    """Connects a stream to the outputs that a site's settings ask for.
+
+    Args:
+        site: The settings, which name the outputs.
+        stream: The source of the events. The service replaces its `on_frame`.
+        local: More outputs by name, such as standard output. When all sources are files the stream
+            waits for them, so they miss nothing.
+        watchers: Each is told of every frame and event, with no queue between.
+
+    Attributes:
+        outboxes: The queue of each output. The service closes them all when it ends.
+    """
+
     def __init__(
         self,
         site: Site,
@@ -62,7 +83,6 @@ class Service:
         local: Mapping[str, Sink[Event]],
         watchers: Iterable[Watcher] = (),
     ) -> None:
-        """`local` outputs, such as standard output, miss nothing when all sources are files."""
         self._site, self.stream, self._local, self._watchers = site, stream, local, [*watchers]
         stream.on_frame = self._on_frame
         self.outboxes: list[Outbox[Any]] = []
@@ -70,7 +90,7 @@ class Service:
         self._is_stopping = False
 
     def stop(self) -> None:
-        """Safe in a signal handler."""
+        """Make `run` end soon. It is safe to call from a signal handler."""
         self._is_stopping = True
         self.stream.stop()
 
@@ -100,6 +120,12 @@ class Service:
                 log.warning("The %s output missed %d items.", outbox.name, outbox.missed)
 
     def run(self) -> None:
+        """Open the outputs, feed them until the stream ends, and close them.
+
+        Raises:
+            InputError: An output's address or folder cannot be used.
+            MachineError: The machine refuses the port for the metrics.
+        """
         site = self._site
         with ExitStack() as stack:
             stack.callback(self._close_outputs)
@@ -130,5 +156,13 @@ class Service:
 
 
 def detector_threads(site: Site) -> int | None:
-    """Decoders keep the cores busy, and threads that wait for each other would waste them."""
+    """Choose how many threads the detector gets.
+
+    Args:
+        site: The settings, which list the cameras.
+
+    Returns:
+        1 if there are enough cameras for their decoders to keep every core busy, since more threads
+        would only wait for each other. Otherwise None, for the detector's default.
+    """
     return 1 if len(site.cameras) >= available_cores() else None

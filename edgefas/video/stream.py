@@ -1,4 +1,4 @@
-"""Cameras in, events out."""
+"""Judges the frames of files and cameras, and yields events about the people in them."""
 
 import logging
 import threading
@@ -15,8 +15,8 @@ from edgefas.video.events import CameraEvent, CameraStatus, Event, TrackEvent, h
 from edgefas.video.sources import nvdec
 from edgefas.video.sources.decoding import cpu_decoder_for
 from edgefas.video.sources.naming import Sources, is_file, name_sources
-from edgefas.video.sources.reader import Break, Reader, TimedFrame
-from edgefas.video.tracking.alerts import UnfamiliarRun
+from edgefas.video.sources.reader import Disconnection, Reader, TimedFrame
+from edgefas.video.tracking.alerts import UnfamiliarAlert
 from edgefas.video.tracking.orientation import RotationCheck
 from edgefas.video.tracking.tracker import Sighting, Tracker
 
@@ -27,7 +27,20 @@ _TICK_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A judged frame, for outputs that show pictures."""
+    """A frame that was judged, with its results. A stream passes one to its `on_frame`.
+
+    Attributes:
+        camera: The source's name.
+        frame: The frame, upright. Its `to_bgr()` gives an array for OpenCV.
+        position: Seconds into the file, or since the stream began.
+        tracks: The present state of each of the camera's tracks.
+        sightings: Each face in this frame, with its track's number and this frame's own verdict.
+
+    Example:
+        >>> def show(snapshot):
+        ...     print(snapshot.frame.to_bgr().shape, len(snapshot.sightings))
+        >>> events = list(edgefas.Stream("door.mp4", on_frame=show))
+    """
 
     camera: str
     frame: Frame
@@ -43,27 +56,40 @@ class _CameraState:
     tracker: Tracker
     rotate: int
     rotation: RotationCheck = field(default_factory=RotationCheck)
-    run: UnfamiliarRun = field(default_factory=UnfamiliarRun)
+    unfamiliar: UnfamiliarAlert = field(default_factory=UnfamiliarAlert)
     position: float = 0
     is_finished: bool = False
 
 
 class Stream:
-    """An iterator of events from video files and cameras. It ends when all are files, and done.
+    """Follows each face in video files and cameras, and yields events as you iterate.
 
-    The judging happens while you iterate. If you are slow, cameras drop frames and files wait.
+    The judging happens while you iterate. If you are slow, cameras drop frames and files wait. Each
+    event is a `TrackEvent` or a `CameraEvent`. The iteration ends after `stop`, or when every
+    source is a file and has been read.
 
     Args:
         sources: One source, a list of them, or a dict of them by name. Each is a file's path, a
             camera's address or number, or a dict with its `address` and its `rotate` in degrees
             clockwise.
-        detector: By default, the starter. It may be replaced at any time by another on the same
-            back end.
-        on_frame: Called with each frame that was judged.
+        detector: Judges the faces. The default uses the starter model.
+        on_frame: Called with a `Snapshot` of each frame that was judged.
         paced: Whether files play no faster than they were filmed.
+
+    Attributes:
+        detector: It may be replaced at any time by another on the same back end.
+        on_frame: It may be replaced at any time too.
+        status: Each source's health and counts, by name.
+        failed_files: Why each file that could not be read whole failed, by name.
+        only_files: Whether every source is a file on the disk.
 
     Raises:
         InputError: A source is of the wrong kind, or is a file that is missing.
+
+    Example:
+        >>> for event in edgefas.Stream("door.mp4"):
+        ...     if seconds := event.seconds_left():
+        ...         print(f"A live person is at {event.camera}. Unlock for {seconds:.2f} s.")
     """
 
     def __init__(
@@ -80,15 +106,25 @@ class Stream:
                 f"detector is an edgefas.Detector, not {type(detector).__name__}. "
                 "Put several sources in a list."
             )
-        self.detector, self.on_frame, self._paced = detector or Detector(), on_frame, paced
-        self.only_files = all(is_file(source.address) for source in self._sources.values())
-        self.status = {name: CameraStatus(name) for name in self._sources}
+        self.detector: Detector = detector or Detector()
+        self.on_frame: Callable[[Snapshot], None] | None = on_frame
+        self._paced = paced
+        self.only_files: bool = all(is_file(source.address) for source in self._sources.values())
+        self.status: dict[str, CameraStatus] = {name: CameraStatus(name) for name in self._sources}
         self.failed_files: dict[str, str] = {}
-        """The cause, by name."""
         self._arrived, self._is_stopping = threading.Event(), False
 
     def stop(self) -> None:
-        """Ends every track, and then the iteration. Safe in a signal handler or another thread."""
+        """End every track, and then the iteration.
+
+        It is safe to call from a signal handler or from another thread.
+
+        Example:
+            >>> stream = edgefas.Stream("door.mp4")
+            >>> for event in stream:
+            ...     if event.seconds_left():
+            ...         stream.stop()
+        """
         self._is_stopping = True
 
     def __iter__(self) -> Iterator[Event]:
@@ -123,12 +159,13 @@ class Stream:
         while not self._is_stopping and not all(camera.is_finished for camera in queue):
             self._arrived.clear()
             batch, is_idle = [], True
-            for _ in range(len(queue)):  # in turn, and each frame is taken at the last moment
+            # Cameras are served in turn, and each frame is taken as late as possible.
+            for _ in range(len(queue)):
                 camera = queue[0]
                 queue.rotate(-1)
                 item = camera.reader.take()
                 is_idle = is_idle and item is None
-                if isinstance(item, Break):
+                if isinstance(item, Disconnection):
                     yield from self._disconnect(camera, item.cause)
                 elif item:
                     batch.append((camera, item))
@@ -143,7 +180,7 @@ class Stream:
                 self._arrived.wait(_TICK_SECONDS)
 
     def _changes(self, camera: _CameraState, end_all: bool = False) -> list[TrackEvent]:
-        """A camera's time goes on between its frames; a file's does not."""
+        """Return the tracks' new events. A camera's time goes on between frames; a file's stops."""
         reader = camera.reader
         now = camera.position if reader.is_file else time.monotonic() - reader.started
         events = list(camera.tracker.changes(now, time.time(), end_all))
@@ -164,42 +201,42 @@ class Stream:
         status.online, status.fault = False, cause
 
     def _judge(self, batch: list[tuple[_CameraState, TimedFrame]]) -> Iterator[Event]:
-        """All is worked out before anything is yielded, so a slow consumer ages no frame."""
+        """Judge the whole batch before any yield, so that a slow consumer delays no frame."""
         ready, detector = [], self.detector
-        for camera, shot in batch:
-            if time.monotonic() > shot.expires:
+        for camera, timed in batch:
+            if time.monotonic() > timed.expires:
                 camera.status.dropped += 1
                 continue
             try:
-                ready.append((camera, shot, shot.picture.upright(camera.rotate)))
+                ready.append((camera, timed, timed.decoded.upright(camera.rotate)))
             except (InputError, ValueError):
                 camera.status.damaged += 1
         found: Sequence[list[FaceScores] | None] = [None] * len(ready)
         if detector.runner.batch > 1:  # In a batch, locating every frame costs next to nothing.
             found = list(detector.scores_batch([frame for *_, frame in ready]))
         events: list[Event] = []
-        for (camera, shot, frame), scores in zip(ready, found, strict=True):
+        for (camera, timed, frame), scores in zip(ready, found, strict=True):
             camera.tracker.detector = detector
-            events += self._track(camera, shot, frame, scores)
+            events += self._track(camera, timed, frame, scores)
         yield from events
 
     def _track(
-        self, camera: _CameraState, shot: TimedFrame, frame: Frame, found: list[FaceScores] | None
+        self, camera: _CameraState, timed: TimedFrame, frame: Frame, found: list[FaceScores] | None
     ) -> Iterator[Event]:
-        status, faces = camera.status, camera.tracker.update(frame, shot.position, found)
+        status, faces = camera.status, camera.tracker.update(frame, timed.position, found)
         if not status.online:
             status.online = True
             yield CameraEvent("online", status.name, None, time.time())
-        camera.position = shot.position
+        camera.position = timed.position
         status.judged += 1
-        status.frame_age = time.monotonic() - shot.captured
-        if camera.run.add(faces):
+        status.frame_age = time.monotonic() - timed.captured
+        if camera.unfamiliar.add(faces):
             yield CameraEvent("alert", status.name, "unfamiliar", time.time())
-        status.unfamiliar_share = camera.run.share
+        status.unfamiliar_share = camera.unfamiliar.share
         sightings = camera.tracker.sightings
         yield from self._changes(camera)
         if self.on_frame:
-            self.on_frame(Snapshot(status.name, frame, shot.position, status.tracks, sightings))
+            self.on_frame(Snapshot(status.name, frame, timed.position, status.tracks, sightings))
         yield from self._check_rotation(camera, frame)
 
     def _check_rotation(self, camera: _CameraState, frame: Frame) -> Iterator[Event]:

@@ -26,8 +26,8 @@ class Cluster:
             "HOME": str(home),
             "RAY_TMPDIR": str(home),
             "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_USAGE_STATS_REPORT_URL": "off",  # or Ray reports that its reports are off
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means loopback
+            "RAY_USAGE_STATS_REPORT_URL": "off",  # Or Ray reports that its reports are off.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # On any system, this means loopback.
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
         }
@@ -52,7 +52,7 @@ class Cluster:
 
 @pytest.fixture(scope="module")
 def cluster():
-    with tempfile.TemporaryDirectory() as home:  # short, since it holds Unix sockets
+    with tempfile.TemporaryDirectory() as home:  # Unix sockets need a short path.
         cluster = Cluster(Path(home))
         with cluster.process:
             yield cluster
@@ -130,7 +130,7 @@ def test_a_fault_in_the_set_up_ends_the_command(cluster):
 def test_a_workers_wrong_clock_does_not_prolong_live(wrong_by):
     theirs = time.time() + wrong_by
     sent = live_event(time=theirs, valid_until=theirs + 1, deadline=500.75)
-    report = Report("life", 500, [sent], [], {}, False, None)
+    report = Report("instance", 500, [sent], [], {}, False, None)
     now, relay = time.time(), Relay({"door": CameraStatus("door")})
     *_, event = relay.take(report, time.monotonic())
     assert event.valid_until == pytest.approx(now + 0.75, abs=0.1) and event.is_live_at(now)

@@ -69,7 +69,7 @@ def test_only_the_owner_reads_it_and_what_is_deleted_is_gone(tmp_path):
     assert (file.parent.stat().st_mode & 0o777, file.stat().st_mode & 0o777) == (0o700, 0o600)
     assert store.delete(second) and not store.delete(second)
     assert b"other face" not in file.read_bytes() and b"first face" in file.read_bytes()
-    assert add(store) not in (first, second)  # or a label in flight could land on another face
+    assert add(store) not in (first, second)  # A late label must not land on another face.
 
 
 def test_the_cap_pushes_out_the_oldest_but_never_a_label(tmp_path):

@@ -22,11 +22,11 @@ def main(count=8, faces=2):
         ages = []
         stream = edgefas.Stream(
             {str(n): camera.url for n in range(count)},
-            on_frame=lambda shot: ages.append(1000 * stream.status[shot.camera].frame_age),
+            on_frame=lambda snapshot: ages.append(1000 * stream.status[snapshot.camera].frame_age),
         )
         stack.callback(rig.Watcher(stream).stop)
         time.sleep(20)
-        print("Age in ms at p50, p99 and most:", np.percentile(ages, [50, 99, 100]).round(1))
+        print("Age in ms at p50, p99 and maximum:", np.percentile(ages, [50, 99, 100]).round(1))
         print("Judged of received:", [f"{s.judged}/{s.received}" for s in stream.status.values()])
 
 

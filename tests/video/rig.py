@@ -87,7 +87,8 @@ def write_video(path, frames, rate=30, codec="libx264", **options):
     usual |= {"x265-params": "log-level=none:pools=none"} if codec == "libx265" else {}
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate, usual | options)
-        stream.codec_context.thread_count = 1  # so a frame is one slice, and damage stays inside it
+        # With one thread a frame is one slice, and damage stays inside it.
+        stream.codec_context.thread_count = 1
         for index, image in enumerate(frames):
             if not index:
                 stream.codec_context.height, stream.codec_context.width = image.shape[:2]

@@ -1,4 +1,4 @@
-// Requests to the server. The token is never a cookie, so no other site can borrow it.
+// Sends requests to the server. The token is never a cookie, so no other site can borrow it.
 const dialog = document.querySelector("#sign-in");
 dialog.addEventListener("cancel", (event) => event.preventDefault());
 dialog.addEventListener("submit", (event) => {
@@ -8,13 +8,13 @@ dialog.addEventListener("submit", (event) => {
   dialog.close();
 });
 
-export async function ask(path, { method = "GET", body, patience = 10000 } = {}) {
+export async function ask(path, { method = "GET", body, timeoutMs = 10000 } = {}) {
   const token = sessionStorage.token;
   const response = await fetch(`v1/${path}`, {
     method,
     body: JSON.stringify(body),
     headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
-    signal: AbortSignal.timeout(patience),
+    signal: AbortSignal.timeout(timeoutMs),
   });
   if (response.status === 401 && !dialog.open && token === sessionStorage.token) {
     document.querySelector("#wrong-token").hidden = !token;

@@ -1,9 +1,9 @@
-// Each camera's picture, tracks and health, and the recent events.
+// Shows each camera's picture, tracks and health, and the recent events.
 import { ask, pause } from "./api.js";
 import { $, badge, capital, fromTemplate, make, percent, place, showPicture, words } from "./parts.js";
 
 const FRAME_MS = 80;
-const FRESH_MS = 1000; // an older picture must not go on saying "live"
+const FRESH_MS = 1000; // A picture that is older than this must not go on saying "live".
 const tiles = new Map();
 const onScreen = new IntersectionObserver((changes) => {
   for (const { target, isIntersecting } of changes) target.isOnScreen = isIntersecting;
@@ -38,7 +38,7 @@ class Tile {
   }
 
   async refresh() {
-    const response = await ask(`picture?camera=${encodeURIComponent(this.name)}`, { patience: FRESH_MS });
+    const response = await ask(`picture?camera=${encodeURIComponent(this.name)}`, { timeoutMs: FRESH_MS });
     const { size, tracks } = JSON.parse(response.headers.get("X-Scene"));
     await showPicture($(".scene", this.card), await response.blob());
     const box = ({ verdict, box }) => place(make("div", `box ${verdict}`, badge(verdict)), box, size);

@@ -1,4 +1,4 @@
-// Pieces that both views use. Text only ever goes in as text, never as markup.
+// Builds the elements that both views use. Text is always inserted as text, never as markup.
 const SIGNS = { live: "✓", spoof: "✕", uncertain: "?", alert: "!", online: "●", offline: "○" };
 
 export const $ = (selector, within = document) => within.querySelector(selector);
@@ -13,7 +13,7 @@ export function make(tag, className, ...children) {
   return element;
 }
 
-// A sign and a word, so that colour is never needed to read it.
+// Makes a badge with a sign and a word, so that it can be read without seeing colour.
 export function badge(kind, text = capital(kind)) {
   const sign = make("b", "", SIGNS[kind]);
   sign.ariaHidden = true;
@@ -26,7 +26,7 @@ export function place(element, [x, y, w, h], [width, height]) {
   return element;
 }
 
-// Fits a scene into its screen, and returns the picture's size.
+// Shows a picture in an element, gives the element its shape, and returns the picture's size.
 export async function showPicture(scene, blob) {
   const image = $("img", scene);
   image.src = URL.createObjectURL(blob);

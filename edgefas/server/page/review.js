@@ -1,10 +1,10 @@
-// The review queue. The list never moves unasked, or a click could land on the wrong face.
+// Shows the review queue. The list never moves by itself, or a click could land on the wrong face.
 import { ask } from "./api.js";
 import { $, badge, capital, fromTemplate, make, percent, place, showPicture, words } from "./parts.js";
 
 const PAGE = 12;
 const list = $("#entries");
-let kinds = []; // of attack
+let kinds = []; // These are the kinds of attack that can be chosen as a label.
 let labelled = false;
 let newest = 0;
 let oldest;

@@ -1,1 +1,1 @@
-"""Where a stream's events and pictures go."""
+"""Delivers a stream's events and frames to files, brokers, webhooks and metrics."""

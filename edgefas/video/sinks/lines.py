@@ -1,4 +1,4 @@
-"""Lines of text to a file descriptor."""
+"""Writes lines of text to a file descriptor."""
 
 import os
 
@@ -8,7 +8,11 @@ from edgefas.errors import MachineError
 class LineWriter:
     """Writes whole lines, even to a disk that fills in the middle of one and is freed later.
 
-    It goes past Python's buffer, whose lock a blocked pipe would still hold at exit.
+    It does not use Python's buffered files, since a blocked pipe would still hold their lock at
+    exit.
+
+    Args:
+        descriptor: An open file descriptor, which stays the caller's to close.
     """
 
     def __init__(self, descriptor: int) -> None:

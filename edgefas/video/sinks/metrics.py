@@ -1,4 +1,4 @@
-"""Prometheus metrics."""
+"""Serves a stream's counts as Prometheus metrics."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -27,6 +27,18 @@ _AGES = (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
 
 
 class Metrics(Collector):
+    """Serves the metrics over HTTP from a thread, until it is closed.
+
+    Args:
+        address: A port on loopback, or host:port.
+        status: The cameras' counts, which are read at each scrape.
+        outboxes: The outputs whose missed items are reported.
+
+    Raises:
+        InputError: The address is malformed or cannot be used.
+        MachineError: The machine lacks the resources to listen.
+    """
+
     def __init__(
         self, address: str, status: Mapping[str, CameraStatus], outboxes: Sequence[Outbox[Any]]
     ) -> None:
@@ -56,6 +68,7 @@ class Metrics(Collector):
             raise InputError(f"Cannot serve metrics at {address}: {error}.") from error
 
     def collect(self) -> Iterator[Metric]:
+        """Yield the present counts of the cameras and the outputs, for Prometheus's client."""
         for kind, table in ((CounterMetricFamily, _COUNTERS), (GaugeMetricFamily, _GAUGES)):
             for name, (attribute, text) in table.items():
                 family = kind(f"edgefas_{name}", text, labels=["camera"])
@@ -70,12 +83,15 @@ class Metrics(Collector):
         yield missed
 
     def on_frame(self, snapshot: Snapshot) -> None:
+        """Add the age of a judged frame to the histogram."""
         self._ages.labels(snapshot.camera).observe(self._status[snapshot.camera].frame_age)
 
     def on_event(self, event: Event) -> None:
+        """Count an event, by its verdict or its kind."""
         kind = event.verdict if event.event == "verdict" else event.event
         self._events.labels(event.camera, str(kind)).inc()
 
     def close(self) -> None:
+        """Stop serving, and free the port."""
         self._server.shutdown()
         self._server.server_close()

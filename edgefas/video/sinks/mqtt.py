@@ -1,4 +1,4 @@
-"""Events over MQTT, and a sensor for each camera that Home Assistant discovers."""
+"""Publishes events over MQTT, with a sensor for each camera that Home Assistant discovers."""
 
 import json
 import re
@@ -18,7 +18,17 @@ from edgefas.video.sinks.network import refuse_expired, split_address
 
 
 class Mqtt:
-    """No verdict is retained or queued for later: a stale `live` must reach nobody."""
+    """A sink that publishes to a broker, and reconnects when the broker is lost.
+
+    No verdict is retained or queued for later, since a stale `live` must reach nobody.
+
+    Args:
+        address: An mqtt:// or mqtts:// URL. Its path is the topics' prefix.
+        cameras: The cameras' names.
+
+    Raises:
+        InputError: The address cannot be used.
+    """
 
     def __init__(self, address: str, cameras: Iterable[str]) -> None:
         parts = split_address(address, ("mqtt", "mqtts"))
@@ -46,12 +56,12 @@ class Mqtt:
             keepalive=5,
         )
         client.loop_start()
-        self._connected.wait(1)  # so that the first events are not lost
+        self._connected.wait(1)  # Without this wait the first events would be lost.
 
     def _announce(
         self, client: mqtt.Client, _data: Any, _flags: Any, reason: Any, _properties: Any
     ) -> None:
-        """On every connection, since a broker that restarts may have forgotten."""
+        """Publish the sensors on every connection, since a restarted broker may have lost them."""
         if reason.is_failure:
             return
         for camera in self._live:
@@ -63,7 +73,7 @@ class Mqtt:
                 "device_class": "occupancy",
                 "state_topic": f"{self._prefix}/{slug(camera)}/live",
                 "availability_topic": self._availability,
-                "off_delay": int(VALID_SECONDS),  # it turns itself off unless it is renewed
+                "off_delay": int(VALID_SECONDS),  # The sensor turns off unless it is renewed.
             }
             client.publish(
                 f"homeassistant/binary_sensor/{identity}/config", json.dumps(sensor), retain=True
@@ -73,13 +83,21 @@ class Mqtt:
 
     def _publish(self, topic: str, payload: str) -> None:
         message = self._client.publish(f"{self._prefix}/{topic}", payload)
-        with suppress(RuntimeError):  # its word for a lost connection
-            message.wait_for_publish(1)  # or paho's own queue would grow without a bound
+        with suppress(RuntimeError):  # This is how paho reports a lost connection.
+            message.wait_for_publish(1)  # Otherwise paho's own queue would grow without a bound.
             if message.is_published():
                 return
         raise Error("the broker cannot be reached, or refuses the login")
 
     def send(self, event: Event) -> None:
+        """Publish an event, and the state of its camera's sensor.
+
+        Args:
+            event: An event of any kind.
+
+        Raises:
+            Error: The broker did not get it, or it is a `live` that has expired.
+        """
         refuse_expired(event)
         topic = slug(event.camera)
         if isinstance(event, TrackEvent):
@@ -91,6 +109,7 @@ class Mqtt:
         self._publish(f"{topic}/events", json.dumps(as_record(event)))
 
     def close(self) -> None:
+        """Mark the sensors as unavailable, and disconnect."""
         self._client.publish(self._availability, "offline", retain=True)
         self._client.disconnect()
         self._client.loop_stop()

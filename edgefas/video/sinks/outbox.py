@@ -1,4 +1,4 @@
-"""A thread and a bounded queue in front of each output, so that none can stall the cameras."""
+"""Puts a thread and a bounded queue in front of each output, so that none stalls the cameras."""
 
 import logging
 import threading
@@ -12,23 +12,40 @@ from edgefas.errors import MachineError, safe_cause
 log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 _RECOVERY_SECONDS = 5
-"""An output works again after so long with no failure. A recording fails only once a fragment."""
+"""An output counts as working again after this long with no failure.
+
+One success is not enough, since a recording touches the disk only once in each fragment.
+"""
 T = TypeVar("T")
 T_contra = TypeVar("T_contra", contravariant=True)
 
 
 class Sink(Protocol[T_contra]):
-    def send(self, item: T_contra) -> None:
-        """Raises if the item did not get through."""
+    """An output, which may be slow and may fail."""
 
-    def close(self) -> None: ...
+    def send(self, item: T_contra) -> None:
+        """Deliver an item, or raise an exception if it did not get through."""
+
+    def close(self) -> None:
+        """Release what the output holds. No item follows."""
 
 
 class Outbox(Generic[T]):
+    """Queues items for one sink, and sends them from a thread of its own.
+
+    Args:
+        name: The output's name, for logs and metrics.
+        sink: The output.
+        capacity: How many items may wait.
+
+    Attributes:
+        missed: How many items were dropped or could not be sent.
+        fault: Why the disk last lost an item, if it ever did.
+    """
+
     def __init__(self, name: str, sink: Sink[T], capacity: int = 1000) -> None:
         self.name, self.missed = name, 0
         self.fault: MachineError | None = None
-        """Why the disk last lost an item, if it ever did."""
         self._failed_at: float | None = None
         self._sink, self._capacity = sink, capacity
         self._items: deque[T] = deque()
@@ -37,7 +54,13 @@ class Outbox(Generic[T]):
         self._thread.start()
 
     def put(self, item: T, may_wait: Callable[[], bool] = bool) -> None:
-        """When it is full the oldest item goes, since the newest says how things stand."""
+        """Queue an item. A full queue drops its oldest, since the newest tells the present state.
+
+        Args:
+            item: What to send.
+            may_wait: While it returns True, a full queue is waited for and nothing is dropped. The
+                default returns False.
+        """
         with self._changed:
             while len(self._items) >= self._capacity and may_wait():
                 self._changed.wait(_POLL_SECONDS)
@@ -78,17 +101,27 @@ class Outbox(Generic[T]):
         self._failed_at = time.monotonic()
 
     def finish(self) -> None:
-        """Send what is queued, then close the sink."""
+        """Tell the thread to send what is queued and then close the sink. This does not wait."""
         with self._changed:
             self._is_closing = True
             self._changed.notify_all()
 
     def drain(self, may_wait: Callable[[], bool]) -> None:
+        """Wait, after `finish`, until everything has been sent.
+
+        Args:
+            may_wait: The wait ends early once it returns False.
+        """
         while self._thread.is_alive() and may_wait():
             self._thread.join(_POLL_SECONDS)
 
     def join(self, deadline: float) -> None:
-        """What is still queued at the deadline is missed, and the sink gets a second to close."""
+        """Wait, after `finish`, for the thread to end.
+
+        Args:
+            deadline: A time on the monotonic clock. Items that are still queued then count as
+                missed, and the sink gets one more second to close.
+        """
         self._thread.join(max(deadline - time.monotonic(), 0))
         with self._changed:
             self.missed += len(self._items)
@@ -98,6 +131,9 @@ class Outbox(Generic[T]):
 
 def raise_faults(outboxes: Iterable[Outbox[Any]]) -> None:
     """Make a run that lost output to a disk end as a failure, even if the disk recovered.
+
+    Args:
+        outboxes: The run's outputs, after they were closed.
 
     Raises:
         MachineError: It names each output that lost items, and the cause.

@@ -1,4 +1,4 @@
-"""An annotated video for each camera."""
+"""Records an annotated video for each camera."""
 
 import itertools
 import os
@@ -23,7 +23,7 @@ _RETRY_SECONDS = 1.0
 
 
 class _Encoder:
-    """Frames to MP4 bytes, in fragments, so that the file plays wherever it is cut off.
+    """Encodes frames as MP4 bytes, in fragments, so that the file plays wherever it is cut off.
 
     FFmpeg writes to memory and never sees the disk, whose faults it cannot recover from.
     """
@@ -32,7 +32,8 @@ class _Encoder:
         self._bytes = bytearray()
         options = {
             "movflags": "frag_keyframe+empty_moov+delay_moov",
-            "frag_duration": "1000000",  # In microseconds. A kill loses no more, at any frame rate.
+            # A fragment lasts this many microseconds, so a kill loses no more at any frame rate.
+            "frag_duration": "1000000",
             "flush_packets": "1",
         }
         # A file that referred to this object would make a cycle, which keeps x264's threads alive.
@@ -151,6 +152,9 @@ class Recorder:
     def send(self, snapshot: Snapshot) -> None:
         """Add a frame to its camera's file.
 
+        Args:
+            snapshot: The frame, and the tracks to draw on it.
+
         Raises:
             MachineError: The frame was not recorded.
         """
@@ -158,7 +162,7 @@ class Recorder:
         if not recording and time.monotonic() < self._retry_at:
             raise self._fault()
         try:
-            if recording and recording.is_deleted:  # Until it is closed, it keeps its space.
+            if recording and recording.is_deleted:  # An open file keeps its space on the disk.
                 recording.abandon()
                 recording = None
             recording = recording or _Recording(self._folder, snapshot)

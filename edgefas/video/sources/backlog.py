@@ -1,8 +1,8 @@
-"""Keeping a camera's packets from piling up on the way, where timestamps alone cannot tell.
+"""Finds out whether a camera's packets are piling up on the way, where timestamps cannot tell.
 
 A camera whose timestamps run slow looks exactly like one behind a link that is too slow, and a
-camera with no timestamps shows nothing either way. But a new connection starts with no backlog.
-So in doubt a second one is opened for a moment, and the two are compared packet by packet.
+camera with no timestamps shows nothing either way. But a new connection starts with no backlog. So
+in doubt a second one is opened for a moment, and the two are compared packet by packet.
 """
 
 import math
@@ -35,8 +35,8 @@ class LagError(InputError):
         )
 
 
-class _FreshPackets:
-    """The first packets of a second connection, which a thread of its own collects."""
+class _SecondConnection:
+    """Opens the camera again in a thread, and notes when its first packets arrive."""
 
     def __init__(self, address: Address) -> None:
         self.arrivals: list[tuple[int, float]] = []
@@ -59,21 +59,21 @@ class _FreshPackets:
 
 
 class BacklogGuard:
-    """Watches one connection to a camera.
+    """Watches one connection to a camera for packets that arrive late.
 
     Args:
-        address: The camera's.
+        address: The camera's address, for opening a second connection.
         connection: The connection to watch.
         clock: It is given each packet, and corrected when its timestamps prove wrong.
 
     Attributes:
-        needs_reopening: Whether a new connection should quietly take this one's place.
+        needs_reopening: Whether a new connection should replace this one, keeping the tracks.
     """
 
     def __init__(self, address: Address, connection: Connection, clock: CameraClock) -> None:
         self._address, self._connection, self._clock = address, connection, clock
         self._arrivals: OrderedDict[int, float] = OrderedDict()
-        self._sample: _FreshPackets | None = None
+        self._check: _SecondConnection | None = None
         self._checked_at = self._late_since = time.monotonic()
         self._reopen_at, self.needs_reopening = math.inf, False
 
@@ -107,10 +107,10 @@ class BacklogGuard:
         if clock.is_late and connection.has_capture_times:
             if now - self._late_since > _MAX_LATE_SECONDS:
                 raise LagError
-        elif self._sample:
-            self._compare(self._sample, now)
+        elif self._check:
+            self._compare(self._check, now)
         elif self._is_check_due(now):
-            self._sample = _FreshPackets(self._address)
+            self._check = _SecondConnection(self._address)
         self.needs_reopening = now >= self._reopen_at
         return clock.lag
 
@@ -121,22 +121,23 @@ class BacklogGuard:
             return now - self._late_since > _CATCH_UP_SECONDS
         return self._clock.may_hide_lag and now - self._checked_at >= interval
 
-    def _compare(self, sample: _FreshPackets, now: float) -> None:
+    def _compare(self, check: _SecondConnection, now: float) -> None:
         clock, ours = self._clock, self._arrivals
-        delays = [ours[key] - theirs for key, theirs in list(sample.arrivals) if key in ours]
+        delays = [ours[key] - theirs for key, theirs in list(check.arrivals) if key in ours]
         # A camera may start a new client on older packets. That is no reason to reconnect, but
         # neither does it show that late timestamps are wrong.
         if any((abs(delay) if clock.is_late else delay) <= _TOLERANCE for delay in delays):
             clock.resynchronise()
             self._reopen_at = math.inf
-        elif now < sample.ended_at + _TOLERANCE:
+        elif now < check.ended_at + _TOLERANCE:
             return
         elif clock.is_late:
-            if sample.arrivals or sample.is_refused or clock.lag > _MAX_LATE_SECONDS:
+            if check.arrivals or check.is_refused or clock.lag > _MAX_LATE_SECONDS:
                 raise LagError
-            clock.resynchronise()  # With no second connection, only a new one bounds the lag.
+            clock.resynchronise()  # Without a check, only reconnecting bounds the lag.
             self._reopen_at = min(self._reopen_at, now + _MAX_UNCHECKED_LATE_SECONDS)
-        elif clock.may_hide_lag and not sample.is_refused:  # Refused, a new one would be too.
-            wait = 0 if sample.arrivals else _MAX_UNCHECKED_SECONDS
+        elif clock.may_hide_lag and not check.is_refused:
+            # A camera that refused the second connection would refuse a reconnection too.
+            wait = 0 if check.arrivals else _MAX_UNCHECKED_SECONDS
             self._reopen_at = min(self._reopen_at, now + wait)
-        sample.is_wanted, self._sample, self._checked_at = False, None, now
+        check.is_wanted, self._check, self._checked_at = False, None, now

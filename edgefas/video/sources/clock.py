@@ -1,4 +1,4 @@
-"""Steady time for tracks, from a source's timestamps and the times at which its frames arrive.
+"""Works out steady times for frames, from their timestamps and the times at which they arrive.
 
 Nothing here reads the wall clock, and no fault in a timestamp outlasts the frame that carries it.
 """
@@ -6,7 +6,7 @@ Nothing here reads the wall clock, and no fault in a timestamp outlasts the fram
 import math
 
 MAX_LAG = 0.25
-"""Seconds. A camera that is further behind than this is late."""
+"""A camera that is more than this many seconds behind is late."""
 _DEFAULT_INTERVAL = 1 / 25
 _CLOCK_DRIFT = 0.03
 """A camera's clock may run slow by this share without counting as lag."""
@@ -61,7 +61,7 @@ class CameraClock:
     def __init__(self) -> None:
         self.lag = 0.0
         self._drift = _CLOCK_DRIFT
-        self._raw_lag = 0.0  # The same, with nothing allowed for drift.
+        self._raw_lag = 0.0  # This is the lag with no allowance for drift.
         self._unstamped = 0.0
         self._reference: tuple[float, float] | None = None
         self._arrival = self._checked_at = math.inf
@@ -99,7 +99,7 @@ class CameraClock:
         self.lag = max(self.lag + growth - self._drift * elapsed, 0)
 
     def resynchronise(self) -> None:
-        """Take the last packet as on time, after that was shown by other means.
+        """Take the last packet as on time, after a second connection has shown that it was.
 
         If the timestamps said otherwise, they run slow, and their rate is allowed for from now on.
         """

@@ -1,4 +1,4 @@
-"""Opening a file or a camera of any kind, as a series of packets."""
+"""Opens a file or a camera of any kind as a series of packets."""
 
 import errno
 import itertools
@@ -30,7 +30,7 @@ from edgefas.video.sources.jpegs import JPEG_START, split_jpegs
 from edgefas.video.sources.naming import Address, is_file, is_pipeline, usb_device
 
 TIMEOUTS = 5.0, 3.0
-"""Seconds, to open and to read. Nothing else interrupts a blocked read."""
+"""The seconds allowed for opening and for reading. Nothing else interrupts a blocked read."""
 _POLL_SECONDS = 0.1
 _SLACK_SECONDS = 0.5
 _CAMERA_OPTIONS = {"rtsp_transport": "tcp", "probesize": "32768", "analyzeduration": "100000"}
@@ -38,7 +38,7 @@ _BODY_OPTIONS = {"probesize": "32", "raw_packet_size": "65536", "recv_buffer_siz
 _FIRST_BYTES = 12
 _NO_TIMESTAMPS = av.format.Flags.no_timestamps.value
 _STREAMED_CONTAINERS = b"G", b"FLV", b"\x1a\x45\xdf\xa3"  # MPEG-TS, FLV and Matroska
-_OTHER_PICTURES = rb"\x89PNG|BM|RIFF....WEBP"
+_OTHER_IMAGES = rb"\x89PNG|BM|RIFF....WEBP"
 
 
 class Packet(NamedTuple):
@@ -47,11 +47,13 @@ class Packet(NamedTuple):
     data: Any
     """Its bytes, as a buffer."""
     decode: Callable[[], Iterator[DecodedFrame]]
+    """Decodes it, and gives the frames that it completes."""
     stamp: float | None = None
-    """Seconds, by the source's own clock."""
+    """Its timestamp in seconds, by the source's own clock."""
     is_keyframe: bool = True
+    """Whether it can be decoded without the packets before it."""
     age: float | None = None
-    """For a snapshot, which cannot have waited in a queue: the seconds that it took to arrive."""
+    """The seconds that a snapshot took to arrive. It is None for packets that may have queued."""
 
 
 Packets = Generator[Packet, None, None]
@@ -62,24 +64,26 @@ class Connection:
     """An open source."""
 
     packets: Packets
+    """Its packets, until it ends or fails."""
     is_file: bool = False
+    """Whether it is a whole file, on the disk or on a web server, and not a camera."""
     has_capture_times: bool = False
-    """Whether its timestamps are read from a clock. Others may be a frame counter's."""
+    """Whether its timestamps come from a clock. Otherwise they may come from a frame counter."""
     check_seconds: float | None = None
     """How often a second connection may be opened to look for a backlog; None for never."""
 
 
 def _stated_seconds(container: "av.container.InputContainer") -> float:
-    """For the formats whose header says how long they are. FFmpeg only guesses the others."""
+    """Return the length that the file's header states, or 0 where FFmpeg would only guess it."""
     video = container.streams.video[0]
-    if container.format.name == "avi":  # here it shortens the duration to fit the file
+    if container.format.name == "avi":  # FFmpeg shortens an AVI's duration to fit the file.
         return float(video.frames * (video.time_base or 0))
     has_length = container.format.name.startswith(("mov", "matroska"))
     return (container.duration or 0) / av.time_base if has_length else 0
 
 
 def _demux(container: "av.container.InputContainer", is_whole: bool) -> Iterator[Any]:
-    """The video's packets. FFmpeg takes a file's cut-off end for its true one, so check that."""
+    """Yield the video's packets, and raise if a whole file ends early, which FFmpeg accepts."""
     video, reached = container.streams.video[0], 0.0
     for packet in container.demux() if is_whole else container.demux(video):
         if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
@@ -99,25 +103,25 @@ def _video_packets(
         stream.codec_context.thread_type = "AUTO"  # Frame threads would add delay to a camera.
     decode = decoder_for(stream)
 
-    def pictures(packet: Any) -> Iterator[DecodedFrame]:
-        return (with_pixel_aspect(picture, stream) for picture in decode(packet))
+    def frames(packet: Any) -> Iterator[DecodedFrame]:
+        return (with_pixel_aspect(decoded, stream) for decoded in decode(packet))
 
     # For a bare stream FFmpeg makes timestamps up, and they say nothing of delay.
     has_stamps = not container.format.flags & _NO_TIMESTAMPS
     for packet in _demux(container, is_whole):
-        if not (packet.size or is_whole):  # The empty one at the end would flush old pictures.
+        if not (packet.size or is_whole):  # The empty one at the end would flush old frames.
             continue
         stamp = float(packet.dts * packet.time_base) if has_stamps and packet.dts else None
-        yield Packet(packet, partial(pictures, packet), stamp, packet.is_keyframe)
+        yield Packet(packet, partial(frames, packet), stamp, packet.is_keyframe)
 
 
-def _still(data: bytes, decode: Callable[[bytes], Frame], **details: Any) -> Packet:
-    """A packet that is a whole picture, and is decoded only if it is judged."""
+def _image_packet(data: bytes, decode: Callable[[bytes], Frame], **details: Any) -> Packet:
+    """Wrap a whole image as a packet that is decoded only if it is judged."""
     return Packet(data, lambda: iter([DecodedFrame(partial(decode, data), None)]), **details)
 
 
 class _Body:
-    """The bytes of one HTTP answer. FFmpeg fetches them, since it knows digest logins too."""
+    """Reads the bytes of one HTTP response. FFmpeg fetches them, since it knows digest logins."""
 
     def __init__(self, url: str) -> None:
         self._container = open_container(
@@ -135,7 +139,7 @@ class _Body:
                 raise
 
     def start(self) -> bytes:
-        """Its first bytes, which stay to be read."""
+        """Return the first bytes without consuming them."""
         while len(self._unread) < _FIRST_BYTES and (chunk := next(self._chunks, b"")):
             if not self._unread:  # A camera may send its headers before it takes the picture.
                 self.opened_at = time.monotonic()
@@ -154,25 +158,25 @@ class _Body:
         self._container.close()
 
 
-def _body_pictures(body: _Body) -> Packets:
-    if re.match(_OTHER_PICTURES, body.start(), re.DOTALL):
+def _body_packets(body: _Body) -> Packets:
+    if re.match(_OTHER_IMAGES, body.start(), re.DOTALL):
         data = bytearray()
         while len(data) <= limits.UPLOAD_BYTES and (chunk := body.read()):
             data += chunk
-        yield _still(bytes(data), as_frame, age=time.monotonic() - body.opened_at)
+        yield _image_packet(bytes(data), as_frame, age=time.monotonic() - body.opened_at)
         return
     for index, (jpeg, stamp) in enumerate(split_jpegs(iter(body.read, b""))):
         is_snapshot = index == 0 and stamp is None
         age = time.monotonic() - body.opened_at if is_snapshot else None
-        yield _still(jpeg, decode_jpeg, stamp=stamp, age=age)
+        yield _image_packet(jpeg, decode_jpeg, stamp=stamp, age=age)
 
 
-def _http_pictures(url: str, body: _Body) -> Packets:
-    """A motion JPEG stream, or a snapshot camera, which is asked again after each picture."""
+def _http_packets(url: str, body: _Body) -> Packets:
+    """Yield the images of a motion JPEG stream, or ask a snapshot camera again and again."""
     while True:
         count = 0
         with body:
-            for packet in _body_pictures(body):
+            for packet in _body_packets(body):
                 count += 1
                 yield packet
         if count != 1:
@@ -192,16 +196,16 @@ def _open_camera(
 
 
 def _open_http(url: str, decoder_for: DecoderFor, stack: ExitStack) -> Connection:
-    """FFmpeg's own reader of motion JPEG drops the timestamps, so the body is looked at first."""
-    with ExitStack() as looking:
-        body = looking.enter_context(_Body(url))
+    """Choose a reader by the body's first bytes, since FFmpeg's drops motion JPEG's timestamps."""
+    with ExitStack() as inspecting:
+        body = inspecting.enter_context(_Body(url))
         start = body.start()
         is_jpeg = start.startswith(JPEG_START) or re.match(rb"\s*(--|Content-)", start)
-        if is_jpeg or re.match(_OTHER_PICTURES, start, re.DOTALL):
-            stack.push(looking.pop_all())
-            return Connection(_http_pictures(url, body), has_capture_times=True, check_seconds=1)
+        if is_jpeg or re.match(_OTHER_IMAGES, start, re.DOTALL):
+            stack.push(inspecting.pop_all())
+            return Connection(_http_packets(url, body), has_capture_times=True, check_seconds=1)
         if start.startswith(_STREAMED_CONTAINERS) and not body.has_length:
-            stack.push(looking.pop_all())  # Some servers take only one client, once.
+            stack.push(inspecting.pop_all())  # Some servers accept no second connection.
             return _open_camera(body, decoder_for, stack)
         if re.match(rb"\s*<(!doctype|html)", start, re.IGNORECASE):
             raise InputError("it sends a web page. Give the address of its video or snapshot")
@@ -222,7 +226,7 @@ def _open_pipeline(pipeline: str, stack: ExitStack) -> Connection:
 
 
 def _open(address: Address, decoder_for: DecoderFor, stack: ExitStack) -> Connection:
-    if is_file(address):  # an absolute path cannot be taken for a protocol
+    if is_file(address):  # An absolute path cannot be mistaken for a URL.
         container = open_container(str(Path(address).absolute()), options=DECODER_OPTIONS)
         packets = _video_packets(stack.enter_context(container), decoder_for, is_whole=True)
         return Connection(packets, is_file=True)

@@ -1,4 +1,4 @@
-"""From packets to frames, for streams and data sets alike."""
+"""Opens videos and decodes their packets into frames, for streams and data sets alike."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -16,8 +16,8 @@ from edgefas.pipeline.images import check_size
 from edgefas.video.sources.upright import upright
 
 DECODER_OPTIONS = {"max_pixels": str(limits.PIXELS)}
-"""So that a huge frame is never allocated."""
-_BT709, _FULL_RANGE = 1, 2  # FFmpeg's numbers
+"""Options that keep FFmpeg from allocating a frame that is past the pixel limit."""
+_BT709, _FULL_RANGE = 1, 2  # These are FFmpeg's numbers for a matrix and a range.
 # Before version 19, PyAV refuses metadata that is not UTF-8 unless it is given this argument.
 # Later versions accept such metadata, and no longer have the argument.
 _LENIENT_METADATA: dict[str, Any] = (
@@ -27,10 +27,10 @@ _LENIENT_METADATA: dict[str, Any] = (
 
 @dataclass(frozen=True)
 class DecodedFrame:
-    """A frame that may not have been converted yet."""
+    """A frame from a decoder, whose pixels may not have been converted to a `Frame` yet."""
 
     frame: Callable[[], Frame]
-    """Called only for pictures that are judged, so a dropped one costs little."""
+    """Converts the pixels. It is called only for a judged frame, so a dropped one costs little."""
     position: float | None
     """Its timestamp in seconds, by the source's own clock."""
     rotate: int = 0
@@ -38,10 +38,17 @@ class DecodedFrame:
     pixel_aspect: float = 1
     """A pixel's width over its height."""
     is_damaged: bool = False
-    """Whether the decoder had to fill in parts of it, which it does from older pictures."""
+    """Whether the decoder had to fill in parts of it, which it does from older frames."""
 
     def upright(self, rotate: int = 0) -> Frame:
-        """The frame as a player shows it, turned clockwise by `rotate` degrees more."""
+        """Return the frame as a player shows it: upright, and with square pixels.
+
+        Args:
+            rotate: Degrees clockwise by which to turn it further.
+
+        Raises:
+            InputError: The frame is damaged or too large.
+        """
         return upright(self.frame(), self.pixel_aspect, (self.rotate + rotate) % 360)
 
 
@@ -50,12 +57,17 @@ DecoderFor = Callable[[Any], Decode]
 
 
 def nv12_format(colorspace: int, color_range: int) -> Format:
-    """Our name for NV12 with this matrix and range, which are FFmpeg's numbers."""
+    """Return the NV12 format that has a video's colour matrix and range.
+
+    Args:
+        colorspace: FFmpeg's number for the matrix. All but BT.709 are taken as BT.601.
+        color_range: FFmpeg's number for the range.
+    """
     return Format(Format.NV12 + (colorspace == _BT709) + 2 * (color_range == _FULL_RANGE))
 
 
 def _to_frame(decoded: av.VideoFrame) -> Frame:
-    """YUV stays YUV: the kernels convert only the pixels that they sample."""
+    """Convert PyAV's frame. YUV stays YUV, since the kernels convert only what they sample."""
     width, height = decoded.width, decoded.height
     check_size(width, height)
     if decoded.format.name not in ("yuv420p", "yuvj420p") or width % 2 or height % 2:
@@ -71,7 +83,7 @@ def _to_frame(decoded: av.VideoFrame) -> Frame:
     return Frame(pixels, nv12_format(decoded.colorspace, full))
 
 
-def _picture(decoded: av.VideoFrame, pixel_aspect: float = 1) -> DecodedFrame:
+def _from_av(decoded: av.VideoFrame, pixel_aspect: float = 1) -> DecodedFrame:
     clockwise = -90 * round(decoded.rotation / 90) % 360
     return DecodedFrame(
         partial(_to_frame, decoded), decoded.time, clockwise, pixel_aspect, decoded.is_corrupt
@@ -79,12 +91,23 @@ def _picture(decoded: av.VideoFrame, pixel_aspect: float = 1) -> DecodedFrame:
 
 
 def decode_on_cpu(packet: "av.Packet[Any]") -> Iterator[DecodedFrame]:
-    """The pictures that a video stream's next packet completes."""
-    return map(_picture, packet.decode())
+    """Decode a packet with FFmpeg.
+
+    Args:
+        packet: The next packet of a video stream.
+
+    Returns:
+        The frames that it completes, of which there may be none or several.
+    """
+    return map(_from_av, packet.decode())
 
 
 def cpu_decoder_for(stream: object) -> Decode:
-    """The CPU's decoder, which takes any stream."""
+    """Choose the CPU's decoder. It is the counterpart of `nvdec.decoder_for`.
+
+    Args:
+        stream: A PyAV video stream, which makes no difference to the choice.
+    """
     return decode_on_cpu
 
 
@@ -105,7 +128,10 @@ def open_container(source: Any, **settings: Any) -> "av.container.InputContainer
 
 
 def video_stream(container: "av.container.InputContainer") -> "av.VideoStream":
-    """The container's first video stream, with the limit on a frame's size set.
+    """Return a container's first video stream, with the limit on a frame's size set.
+
+    Args:
+        container: An open file or camera.
 
     Raises:
         InputError: There is none that FFmpeg can decode.
@@ -119,17 +145,28 @@ def video_stream(container: "av.container.InputContainer") -> "av.VideoStream":
     return stream
 
 
-def with_pixel_aspect(picture: DecodedFrame, stream: "av.VideoStream") -> DecodedFrame:
-    """A picture that was just decoded, with the shape of its stream's pixels."""
-    # The container's flag wins, as in a player. A camera's comes with its first key frame.
+def with_pixel_aspect(decoded: DecodedFrame, stream: "av.VideoStream") -> DecodedFrame:
+    """Return a copy of a decoded frame that knows the shape of its pixels.
+
+    Args:
+        decoded: A frame that was just decoded.
+        stream: The stream that it came from.
+    """
+    # The container's flag wins, as in a player. A camera sends its flag with the first key frame.
     aspect = stream.sample_aspect_ratio or stream.codec_context.sample_aspect_ratio
-    return replace(picture, pixel_aspect=float(aspect or 1))
+    return replace(decoded, pixel_aspect=float(aspect or 1))
 
 
 def decode_jpeg(data: bytes) -> Frame:
     """Decode one of a camera's JPEGs.
 
     FFmpeg does it, since many cameras leave out the Huffman tables that other decoders need.
+
+    Args:
+        data: The whole JPEG.
+
+    Returns:
+        The frame, upright and with square pixels.
 
     Raises:
         InputError: The JPEG is damaged or too large.
@@ -140,4 +177,4 @@ def decode_jpeg(data: bytes) -> Frame:
         (decoded,) = codec.decode(av.Packet(data))
     except (av.error.FFmpegError, ValueError) as error:
         raise InputError("the JPEG is damaged") from error
-    return _picture(decoded, float(codec.sample_aspect_ratio or 1)).upright()
+    return _from_av(decoded, float(codec.sample_aspect_ratio or 1)).upright()

@@ -1,4 +1,4 @@
-"""Splitting an HTTP body into JPEGs: a multipart stream, bare JPEGs in a row, or one snapshot."""
+"""Splits an HTTP body into JPEGs. It may be multipart, bare JPEGs in a row, or one snapshot."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ _STAMP = re.compile(rb"^X-Timestamp:[ \t]*(\d+(?:\.\d+)?)[ \t]*\r?$", re.IGNOREC
 
 
 def _scan_start(data: bytearray, start: int) -> int | None:
-    """Step over the header's segments, since one may hold a thumbnail with an end of its own."""
+    """Find where the image data starts, since a thumbnail in the header has an end marker too."""
     place = start + 2
     while place + 4 <= len(data):
         if data[place] != 0xFF or data[place + 1] == _START_OF_SCAN:

@@ -1,4 +1,4 @@
-"""What kind of source an address names, and whether it can be one at all."""
+"""Checks and names the sources that a caller gives, and tells what kind each one is."""
 
 import itertools
 import os
@@ -24,26 +24,31 @@ Sources = StrPath | int | Iterable[GivenSource] | Mapping[str, GivenSource]
 
 
 class Source(NamedTuple):
-    """A source that is ready to open."""
+    """A source that is ready to open.
+
+    Attributes:
+        address: Its path, URL, camera number or pipeline.
+        rotate: Degrees by which to turn its frames clockwise.
+    """
 
     address: Address
     rotate: int = 0
 
 
 def is_pipeline(address: Address) -> bool:
-    """Whether the address is a GStreamer pipeline."""
+    """Return whether the address is a GStreamer pipeline."""
     return isinstance(address, str) and " ! " in address
 
 
 def usb_device(address: Address) -> str | None:
-    """The path of the USB camera that the address names, if it names one."""
+    """Return the path of the USB camera that the address names, or None if it names none."""
     if isinstance(address, str) and address.isdecimal():
         return f"/dev/video{address}"
     return str(address) if str(address).startswith(("/dev/video", "/dev/v4l/")) else None
 
 
 def is_file(address: Address) -> bool:
-    """Whether the address is a path, and not a camera."""
+    """Return whether the address is a file's path, and not a camera or a URL."""
     return not (is_pipeline(address) or usb_device(address) or re.match(r"\w+://", str(address)))
 
 
@@ -68,7 +73,7 @@ def _wrong_kind(given: object) -> InputError:
 
 
 def _as_written(given: object) -> Source:
-    """A source whose ${NAME}s are not filled in yet."""
+    """Convert one source as the caller gave it. Its ${NAME}s are not filled in yet."""
     if isinstance(given, os.PathLike):
         return Source(Path(os.fsdecode(given)))
     if isinstance(given, str | Integral) and not isinstance(given, bool):
@@ -80,7 +85,7 @@ def _as_written(given: object) -> Source:
     address = _as_written(given["address"]).address if "address" in given else None
     try:
         camera = Camera.model_validate({**given, "address": address and str(address)})
-    except ValidationError as error:  # not chained, since its message quotes passwords
+    except ValidationError as error:  # It is not chained, since its message quotes passwords.
         raise InputError(f"Cannot use a camera's settings: {explain(error)}") from None
     return Source(address or "", camera.rotate)
 
@@ -92,7 +97,7 @@ def _listed(sources: object) -> list[Source]:
     )
     if isinstance(sources, str) or is_pixels or not isinstance(sources, Iterable):
         return [_as_written(sources)]
-    # Checked as they are drawn, since a generator of frames may never end.
+    # Each item is checked as it is taken, since a generator of frames may never end.
     listed = list(map(_as_written, itertools.islice(sources, limits.CAMERAS + 1)))
     if len(listed) > limits.CAMERAS:
         raise LimitError(f"A Stream takes at most {limits.CAMERAS:,} sources. Split them.")

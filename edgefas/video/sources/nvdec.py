@@ -1,4 +1,4 @@
-"""Decoding on a desktop GPU, so that a frame never visits the host."""
+"""Decodes video on a desktop GPU, so that frames are never copied to the host."""
 
 import errno
 import importlib
@@ -35,19 +35,20 @@ _CODECS = {"h264": "H264", "hevc": "HEVC"}
 def _library() -> Any:
     try:
         return importlib.import_module("PyNvVideoCodec")
-    except (ImportError, RuntimeError) as error:  # importing it asks the driver
+    except (ImportError, RuntimeError) as error:  # The import fails without a driver.
         log.info("Decoding on the CPU (%s). For the GPU's decoder: pip install '.[nvdec]'", error)
         return None
 
 
 class _GpuDecoder:
-    """PyNvVideoCodec's decoder, fed with PyAV's packets."""
+    """Feeds PyAV's packets to PyNvVideoCodec's decoder."""
 
     def __init__(self, stream: Any) -> None:
         nvc, codec = _library(), stream.codec_context
         self._stream, self._time_base = cuda().Stream(), stream.time_base
         self._format = nv12_format(codec.colorspace, codec.color_range)
-        # It brings a file's packets to Annex B. A camera's are so already, but lack their header.
+        # The decoder takes Annex B, to which this filter converts a file's packets. A camera's
+        # packets are Annex B already, but lack the stream's header.
         self._filter = av.bitstream.BitStreamFilterContext(f"{codec.name}_mp4toannexb", stream)
         self._header = codec.extradata if (codec.extradata or b"\1")[0] == 0 else b""
         self._in_order = not codec.has_b_frames
@@ -60,10 +61,10 @@ class _GpuDecoder:
         )
         self._spare: list[Any] = []
         self._is_shown: dict[int, bool] = {}
-        """By timestamp, for the packets in the decoder. A trimmed MP4 hides its first pictures."""
+        """Whether to show each packet in the decoder, by timestamp. A trimmed MP4 hides some."""
 
-    def _kept(self, decoded: Any) -> Frame:
-        """A copy, since the decoder writes over its frames. Buffers come back when a frame dies."""
+    def _copy(self, decoded: Any) -> Frame:
+        """Copy a frame, since the decoder writes over its own. A freed frame's buffer is reused."""
         width, height = self._decoder.GetWidth(), self._decoder.GetHeight()
         shape, size = (height * 3 // 2, width, 1), height * 3 // 2 * width
         if decoded.framesize() != size:
@@ -102,13 +103,13 @@ class _GpuDecoder:
                 given.decode_flag = nvc.VideoPacketFlag.ENDOFPICTURE
             for decoded in self._decoder.Decode(given):
                 is_shown = self._is_shown.pop(decoded.getPTS(), None)
-                if is_shown is not False:  # None: it had no timestamp, as in a bare .h264 file.
+                if is_shown is not False:  # None means no timestamp, as in a bare .h264 file.
                     position = float(decoded.getPTS() * self._time_base) if is_shown else None
-                    yield DecodedFrame(partial(as_frame, self._kept(decoded)), position)
+                    yield DecodedFrame(partial(as_frame, self._copy(decoded)), position)
 
 
 class _Decoder:
-    """Decodes on the GPU until that fails, as it does for a size that it lacks. Then on the CPU."""
+    """Decodes on the GPU, and moves to the CPU if that fails, as it does for some frame sizes."""
 
     def __init__(self, stream: Any) -> None:
         self._stream, self._on_cpu = stream, False
@@ -154,7 +155,7 @@ class _Decoder:
 
 
 def _may_be_turned(container: Any) -> bool:
-    """Phones' files say how to turn them, which only the CPU's decoder reports."""
+    """Return whether the file may ask to be rotated, which only the CPU's decoder reports."""
     if not container.format.name.startswith(("mov", "matroska")):
         return False
     if not os.path.isfile(container.name):  # noqa: PTH113
@@ -168,7 +169,14 @@ def _may_be_turned(container: Any) -> bool:
 
 
 def decoder_for(stream: Any) -> Decode:
-    """Choose the GPU's decoder for a PyAV video stream that it can take, and else the CPU's."""
+    """Choose the GPU's decoder if it can take a stream, and otherwise the CPU's.
+
+    Args:
+        stream: A PyAV video stream.
+
+    Returns:
+        A function from a packet to the frames that it completes.
+    """
     codec = stream.codec_context
     is_usual = codec.name in _CODECS and codec.pix_fmt in ("yuv420p", "yuvj420p")
     if is_usual and _library() and not _may_be_turned(stream.container):

@@ -1,4 +1,4 @@
-"""A thread for each source, which always has a picture ready."""
+"""Reads each source in a thread of its own, so that a decoded frame is always ready."""
 
 import math
 import threading
@@ -18,9 +18,9 @@ from edgefas.video.sources.decoding import DecodedFrame, DecoderFor
 from edgefas.video.sources.naming import Address, is_file
 
 BACK_OFF = 0.25, 10.0
-"""Seconds before the first new attempt, and at the most."""
-BARREN_SECONDS = 10.0
-"""Packets with no picture for this long mean that headers were lost, so it reconnects."""
+"""The first and the longest wait before a reconnection, in seconds."""
+MAX_SECONDS_WITHOUT_FRAME = 10.0
+"""If packets give no frame for this long, headers were lost, and the reader reconnects."""
 TIMED_OUT = "timed out"
 _MAX_FRAME_AGE = 0.4
 _READ_AHEAD = 4
@@ -38,28 +38,29 @@ _CAUSES = {
 
 @dataclass(frozen=True)
 class TimedFrame:
-    """A picture, with its times."""
+    """A decoded frame, with the times that tracking needs."""
 
-    picture: DecodedFrame
+    decoded: DecodedFrame
     position: float
     """Seconds into the file, or since the stream began. It never runs backwards."""
     captured: float
-    """On the monotonic clock."""
+    """When it was filmed, on the monotonic clock."""
     expires: float = math.inf
     """When it is too old to be worth judging, on the same clock."""
 
 
 @dataclass(frozen=True)
-class Break:
-    """The source ended or failed. What follows, if anything, has fresh tracks."""
+class Disconnection:
+    """Marks that the source ended or failed. Any frames that follow start fresh tracks."""
 
     cause: str | None
+    """What went wrong, or None for a file that reached its end."""
 
 
 class _KeyframeGate:
-    """After a packet that was skipped or damaged, a decoder shows old pictures as new ones.
+    """Holds packets back, after one was skipped or damaged, until the next key frame.
 
-    So nothing more is decoded until the next key frame, and nothing from before it is shown.
+    Otherwise the decoder would show parts of old frames as new ones.
     """
 
     def __init__(self) -> None:
@@ -87,7 +88,7 @@ class _KeyframeGate:
 class Reader:
     """Reads one source in a thread.
 
-    A camera keeps only its newest picture, and reconnects. A file waits, and loses none.
+    A camera keeps only its newest frame, and reconnects. A file waits, and loses no frame.
 
     Args:
         address: The source.
@@ -112,15 +113,15 @@ class Reader:
         self.is_file = is_file(address)
         self._address, self._status, self._decoder_for = address, status, decoder_for
         self._arrived, self._is_paced = arrived, paced
-        self.started = self._captured = self._heard_at = time.monotonic()
+        self.started = self._captured = self._last_packet_at = time.monotonic()
         self._clock = CameraClock()
-        self._items: deque[TimedFrame | Break] = deque()
+        self._items: deque[TimedFrame | Disconnection] = deque()
         self._changed, self._stopping = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._run, name="edgefas-reader", daemon=True)
         self._thread.start()
 
-    def take(self) -> TimedFrame | Break | None:
-        """The next item, if one is ready."""
+    def take(self) -> TimedFrame | Disconnection | None:
+        """Return the next frame or disconnection, or None if neither is ready."""
         with self._changed:
             self._changed.notify()
             return self._items.popleft() if self._items else None
@@ -132,10 +133,14 @@ class Reader:
             self._changed.notify()
 
     def join(self, seconds: float) -> None:
-        """Wait at most this long for the thread to end."""
+        """Wait for the thread to end.
+
+        Args:
+            seconds: The longest wait.
+        """
         self._thread.join(seconds)
 
-    def _put(self, item: TimedFrame | Break) -> None:
+    def _put(self, item: TimedFrame | Disconnection) -> None:
         with self._changed:
             if self.is_file:
                 self._changed.wait_for(
@@ -145,14 +150,14 @@ class Reader:
                 if self._items and isinstance(self._items[-1], TimedFrame):
                     self._items.pop()
                     self._status.dropped += 1
-                if isinstance(item, Break):
+                if isinstance(item, Disconnection):
                     self._items.clear()
             self._status.received += isinstance(item, TimedFrame)
             self._items.append(item)
         self._arrived.set()
 
-    def _pictures(self, packet: Packet) -> list[DecodedFrame] | None:
-        """None if the packet cannot be decoded."""
+    def _decode(self, packet: Packet) -> list[DecodedFrame] | None:
+        """Return a packet's frames, or None if it is damaged."""
         try:
             return list(packet.decode())
         except av.error.InvalidDataError:
@@ -162,7 +167,7 @@ class Reader:
     def _read_file(self, connection: Connection) -> None:
         clock, last, due = FileClock(), 0.0, time.monotonic()
         for packet in connection.packets:
-            for picture in self._pictures(packet) or ():
+            for picture in self._decode(packet) or ():
                 position = clock.position(picture.position)
                 due, last = due + min(position - last, _MAX_PAUSE), position
                 if self._is_paced:
@@ -172,43 +177,44 @@ class Reader:
                 return
 
     def _read_camera(self, connection: Connection) -> bool:
-        """Returns whether to connect again at once, keeping the tracks."""
+        """Read until the connection ends. Return whether to reconnect at once, keeping tracks."""
         guard = BacklogGuard(self._address, connection, self._clock)
-        gate, overwork = _KeyframeGate(), 0.0
-        last_picture = free_at = time.monotonic()
+        gate, busy_seconds = _KeyframeGate(), 0.0
+        last_frame_at = free_at = time.monotonic()
         for packet in connection.packets:
             now = time.monotonic()
-            lag, self._heard_at = guard.add(packet, now), now
+            lag, self._last_packet_at = guard.add(packet, now), now
             if guard.needs_reopening or self._stopping.is_set():
                 return guard.needs_reopening
-            if now - last_picture > BARREN_SECONDS:
+            if now - last_frame_at > MAX_SECONDS_WITHOUT_FRAME:
                 raise InputError("it sends no picture that is whole and on time")
-            # Skipping costs the wait for a key frame, so it is only for when decoding is the cause.
-            overwork = max(overwork - (now - free_at), 0)
-            if min(lag, overwork) > MAX_LAG or not gate.admits(packet):
+            # After a skip there is no frame until the next key frame. So packets are skipped only
+            # when slow decoding causes the lag, which busy_seconds measures.
+            busy_seconds = max(busy_seconds - (now - free_at), 0)
+            if min(lag, busy_seconds) > MAX_LAG or not gate.admits(packet):
                 gate.close()
                 self._status.received += 1
                 self._status.dropped += 1
-            elif (pictures := self._pictures(packet)) is None:
+            elif (pictures := self._decode(packet)) is None:
                 gate.close()
             elif any(picture.is_damaged for picture in pictures):
                 gate.close()
                 self._status.damaged += 1
             else:
-                # No fresher snapshot is on its way, so its age is no reason to pass over it.
+                # A snapshot's age does not count, since no fresher one is on its way.
                 expires = now + _MAX_FRAME_AGE - lag + (packet.age or 0)
                 for picture in filter(gate.is_current, pictures):
-                    last_picture, self._captured = now, max(self._captured, now - lag)
+                    last_frame_at, self._captured = now, max(self._captured, now - lag)
                     self._put(
                         TimedFrame(picture, self._captured - self.started, now - lag, expires)
                     )
             free_at = time.monotonic()
-            overwork = min(overwork + free_at - now, 2 * MAX_LAG)
+            busy_seconds = min(busy_seconds + free_at - now, 2 * MAX_LAG)
         return False
 
     def _read(self) -> None:
         while not self._stopping.is_set():
-            self._heard_at = time.monotonic()
+            self._last_packet_at = time.monotonic()
             with connections.connect(self._address, self._decoder_for) as connection:
                 self.is_file = connection.is_file
                 if not connection.has_capture_times:  # A counter starts anew with each connection.
@@ -220,12 +226,12 @@ class Reader:
         return None
 
     def _cause(self, error: Exception | None) -> str | None:
-        """Never the error's own text where that might hold the address, password and all."""
+        """Say why the source ended, without the error's own text, which may hold a password."""
         for kinds, cause in _CAUSES.items():
             if isinstance(error, kinds):
                 return cause
         # FFmpeg often reports a wait that was cut short as bad data, or as the stream's end.
-        is_silent = time.monotonic() - self._heard_at >= min(connections.TIMEOUTS)
+        is_silent = time.monotonic() - self._last_packet_at >= min(connections.TIMEOUTS)
         if is_silent and not self.is_file and not isinstance(error, Error):
             return TIMED_OUT
         if error is None:
@@ -241,9 +247,9 @@ class Reader:
             try:
                 self._read()
                 cause = self._cause(None)
-            except Exception as error:  # whatever one source does must not harm the rest
+            except Exception as error:  # A fault in one source must not harm the others.
                 cause, is_late = self._cause(error), isinstance(error, LagError)
-            self._put(Break(cause))
+            self._put(Disconnection(cause))
             if not is_late:  # Otherwise the clock has to show that the backlog is gone.
                 self._clock = CameraClock()
             if time.monotonic() - started > _STEADY_SECONDS:

@@ -1,4 +1,4 @@
-"""Bringing a frame upright and to square pixels."""
+"""Turns a frame upright, and stretches it to square pixels."""
 
 import cv2
 import numpy as np
@@ -8,12 +8,12 @@ from edgefas.pipeline.frames import Format, Frame
 from edgefas.pipeline.images import check_size
 
 _MAX_ASPECT = 4
-"""No camera's pixels are further from square, so a flag past this is damaged."""
+"""No camera's pixels are further from square, so a flag beyond this must be damaged."""
 _TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
 def _square_size(size: tuple[int, int], pixel_aspect: float) -> tuple[int, int]:
-    """One side is stretched and none is shrunk, so that no detail is lost."""
+    """Return the size with square pixels. No side is shrunk, so that no detail is lost."""
     width, height = size
     if not 1 / _MAX_ASPECT <= pixel_aspect <= _MAX_ASPECT or abs(pixel_aspect - 1) < 0.01:
         return size

@@ -1,4 +1,4 @@
-"""Noticing a camera that is mounted on its side or upside down."""
+"""Notices a camera that is mounted on its side or upside down."""
 
 import math
 
@@ -11,13 +11,13 @@ from edgefas.pipeline.boxes import SCORE
 from edgefas.pipeline.frames import Frame, as_frame
 
 _LOOK_SECONDS = 0.25, 5.0
-"""Between two looks for a turned face: at the start, and at the most."""
+"""The first and the longest wait between two looks for a turned face, in seconds."""
 _MIN_SCORE, _MIN_LEAD = 0.7, 0.1
 _LOOKS_IN_A_ROW = 2
 
 
 def _turned_in_place(image: NDArray[np.uint8], rotate: int) -> Frame:
-    """It keeps the image's size, since a GPU would stop to build an engine for another."""
+    """Turn an image within its own size, since a GPU would build an engine for a new size."""
     height, width = image.shape[:2]
     scale = 1 if rotate == 180 else min(width, height) / max(width, height)
     matrix = cv2.getRotationMatrix2D((width / 2, height / 2), -rotate, scale)
@@ -25,7 +25,7 @@ def _turned_in_place(image: NDArray[np.uint8], rotate: int) -> Frame:
 
 
 class RotationCheck:
-    """Now and then looks for faces in turned frames, until the camera has shown a live face."""
+    """Looks for faces in turned frames now and then, until the camera has shown a live face."""
 
     def __init__(self) -> None:
         self._due: float | None = None

@@ -1,7 +1,7 @@
-"""Telling a living face from a frozen feed, by whether the face moves.
+"""Tells a living face from a frozen feed, by whether the face moves.
 
-How much the pixels change says little: a codec repeats most of a living face at a low bit rate,
-and redraws a still picture at every key frame. But a codec does not move what it draws.
+How much the pixels change says little: a codec repeats most of a living face at a low bit rate, and
+redraws a still picture at every key frame. But a codec does not move what it draws.
 """
 
 import math
@@ -33,7 +33,7 @@ _DOWN, _ACROSS = np.meshgrid(*[np.linspace(-1, 1, _SIDE)] * 2, indexing="ij")
 
 
 def _patch(frame: Frame, box: Box) -> Patch:
-    """The box's brightness, small and smooth. Only its rows of a frame on the GPU are fetched."""
+    """Return the box's brightness, small and smoothed. From a GPU, only the box is fetched."""
     (x, y, w, h), (width, height), pixels = box, frame.size, frame.pixels
     left, top = min(max(int(x), 0), width - 1), min(max(int(y), 0), height - 1)
     right, bottom = min(max(int(x + w), left + 1), width), min(max(int(y + h), top + 1), height)
@@ -56,7 +56,8 @@ def _has_moved(before: Patch, after: Patch) -> bool:
     motions = dx, dy, dx * _ACROSS, dx * _DOWN, dy * _ACROSS, dy * _DOWN
     terms = np.stack([*motions, mean - mean.mean(), np.ones_like(mean)]).reshape(8, -1)
     fit = np.linalg.solve(terms @ terms.T + 1e-3 * np.eye(8), terms @ change)
-    shift = math.sqrt(fit[:2] @ fit[:2] + fit[2:6] @ fit[2:6] / 3) / _SIDE  # Its root mean square.
+    # The shift is the root mean square of the motion over the patch, in face sizes.
+    shift = math.sqrt(fit[:2] @ fit[:2] + fit[2:6] @ fit[2:6] / 3) / _SIDE
     explained, rest = (fit[:6] @ terms[:6]).var(), (change - fit @ terms).var()
     is_explained = explained >= _MIN_EXPLAINED * (explained + rest)
     return shift >= (_MIN_SHIFT if is_explained else _CLEAR_SHIFT)
@@ -78,7 +79,11 @@ class Stillness:
         self._references: deque[tuple[float, Patch]] = deque(maxlen=_REFERENCES)
 
     def is_moving(self, now: float) -> bool:
-        """Whether the face has moved within the last second."""
+        """Return whether the face has moved within the last second.
+
+        Args:
+            now: The present time, on the clock that `update` is given.
+        """
         return now - self.moved_at < STILL_SECONDS
 
     def update(self, frame: Frame, box: Box, now: float) -> None:

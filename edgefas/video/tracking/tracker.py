@@ -1,4 +1,4 @@
-"""Following one camera's faces, and saying when a verdict changes."""
+"""Follows the faces in one camera's frames, and reports when a track's verdict changes."""
 
 import itertools
 import math
@@ -22,12 +22,13 @@ from edgefas.video.tracking.stillness import Stillness
 
 LOST_SECONDS = 1.0
 MAX_FRAME_INTERVAL = 2.5
-"""Seconds. A longer gap between frames is an interruption, and not a slow camera."""
-_PATIENCE_FRAMES = 2.5
+"""A gap of more seconds than this between frames is an interruption, and not a slow camera."""
+_GAP_FRAMES = 2.5
 _RENEW_SECONDS = 0.3
 _PENALTY_SECONDS = 30
 _LOCATE_SECONDS = 0.15
-_MAX_DRIFT = 0.06  # in face sizes, between two runs of the locator
+_MAX_DRIFT = 0.06
+"""How far a face may move between two runs of the locator, in face sizes."""
 _MIN_OVERLAP = 0.2
 _SAME_FACE_OVERLAP, _SAME_FACE_SECONDS = 0.5, 0.25
 """After a larger jump or a longer absence, a track may have passed to another face."""
@@ -35,7 +36,13 @@ _MIN_SIGHTINGS = 2
 
 
 class Sighting(NamedTuple):
-    """A track's face in one frame."""
+    """A track's face in one frame.
+
+    Attributes:
+        track: The track's number.
+        face: The result for this frame alone, which may differ from the track's verdict.
+        scores: The networks' scores behind that result.
+    """
 
     track: int
     face: Face
@@ -52,29 +59,32 @@ class _Track:
     stillness: Stillness = field(default_factory=Stillness)
     velocity: NDArray[np.float64] = field(default_factory=lambda: np.zeros(4))
     located_box: NDArray[np.float64] = field(default_factory=lambda: np.zeros(4))
-    told: tuple[Verdict, str | None] | None = None
-    told_at: float = -math.inf
-    told_until: float = -math.inf
-    considered: Face | None = None
+    reported: tuple[Verdict, str | None] | None = None
+    reported_at: float = -math.inf
+    reported_until: float = -math.inf
+    checked_face: Face | None = None
 
     def expected_box(self, now: float) -> NDArray[np.float64]:
         shift = self.velocity * min(now - self.located_at, _LOCATE_SECONDS)
         return self.located_box + shift * (1, 1, 0, 0)
 
-    def take_news(self, now: float) -> bool:
-        """Whether an event is due. If so, it counts as sent."""
+    def take_due_event(self, now: float) -> bool:
+        """Return whether an event is due. If so, it counts as reported from now on."""
         liveness, state = self.liveness, self.liveness.verdict(now)
-        is_renewed, self.considered = liveness.proof is not self.considered, liveness.proof
-        is_due = now - self.told_at >= _RENEW_SECONDS
-        if not self.told or state[0] != self.told[0]:
+        is_renewed, self.checked_face = (
+            liveness.live_face is not self.checked_face,
+            liveness.live_face,
+        )
+        is_due = now - self.reported_at >= _RENEW_SECONDS
+        if not self.reported or state[0] != self.reported[0]:
             is_due = True
         elif state[0] is Verdict.LIVE:  # Only a new live frame renews it, never the clock.
-            is_due = is_due or self.told_until - now < _RENEW_SECONDS
-            is_due = is_due and is_renewed and liveness.live_until > self.told_until
+            is_due = is_due or self.reported_until - now < _RENEW_SECONDS
+            is_due = is_due and is_renewed and liveness.live_until > self.reported_until
         else:  # A reason that flickers is sent no more often than a renewal.
-            is_due = is_due and state != self.told
+            is_due = is_due and state != self.reported
         if is_due:
-            self.told, self.told_at, self.told_until = state, now, liveness.live_until
+            self.reported, self.reported_at, self.reported_until = state, now, liveness.live_until
         return is_due
 
 
@@ -93,8 +103,8 @@ class Tracker:
         self._located_at = self._frame_at = -math.inf
         self._intervals: deque[float] = deque(maxlen=5)
         self._followed: list[_Track] = []
-        # What earlier tracks showed. Leaving and coming back does not clear it.
-        self._penalty, self._penalty_until, self._suspect_until = 0.0, -math.inf, -math.inf
+        # These outlive a track, so that an attacker gains nothing by leaving and coming back.
+        self._penalty, self._penalty_until, self._confirm_all_until = 0.0, -math.inf, -math.inf
 
     @property
     def sightings(self) -> list[Sighting]:
@@ -109,7 +119,7 @@ class Tracker:
         Args:
             frame: The frame, upright.
             now: When it was filmed.
-            found: The evidence on all its faces, if the caller has it already.
+            found: The scores of all its faces, if the caller has them already.
 
         Returns:
             The results for the faces in this frame.
@@ -125,15 +135,15 @@ class Tracker:
         else:
             self._associate(self.detector.scores(frame) if found is None else found, now)
         for track in self._followed:
-            self._count(track, frame, now)
+            self._add_to_liveness(track, frame, now)
         return [track.last.face for track in self._followed]
 
-    def _patience(self, at_least: float) -> float:
-        """A time limit, stretched for a slow camera. One long gap alone does not stretch it."""
+    def _allowed_gap(self, min_seconds: float) -> float:
+        """Return a time limit, stretched for a slow camera. One long gap does not stretch it."""
         interval = min(sorted(self._intervals)[-2:], default=1)
-        return max(at_least, _PATIENCE_FRAMES * interval)
+        return max(min_seconds, _GAP_FRAMES * interval)
 
-    def _owed(self, now: float) -> float:
+    def _carried_penalty(self, now: float) -> float:
         return self._penalty if now < self._penalty_until else 0
 
     def _may_skip_locator(self, now: float) -> bool:
@@ -151,11 +161,11 @@ class Tracker:
                 return False
         return True
 
-    def _count(self, track: _Track, frame: Frame, now: float) -> None:
-        """Add the track's newest sighting to its evidence."""
+    def _add_to_liveness(self, track: _Track, frame: Frame, now: float) -> None:
+        """Count the track's newest sighting, after asking the last stage if that is needed."""
         _, face, scores = track.last
         liveness, stillness, policy = track.liveness, track.stillness, self.detector.policy
-        liveness.patience = self._patience(STALE_SECONDS)
+        liveness.max_gap = self._allowed_gap(STALE_SECONDS)
         if face.is_live:
             stillness.update(frame, face.box, now)
             is_needed = liveness.needs_confirmation(now, stillness.is_moving(now))
@@ -163,8 +173,8 @@ class Tracker:
                 (scores,) = self.detector.confirm(frame, [scores])
                 track.last = Sighting(track.number, face := policy.judge(scores), scores)
                 if not face.is_live:
-                    liveness.overrule()
-                    self._suspect_until = now + _PENALTY_SECONDS
+                    liveness.note_refusal()
+                    self._confirm_all_until = now + _PENALTY_SECONDS
         if face.is_live:
             liveness.add_live(
                 face,
@@ -177,7 +187,7 @@ class Tracker:
             liveness.add_other(face, now)
 
     def _matches(self, boxes: NDArray[np.float64], now: float) -> dict[int, tuple[_Track, float]]:
-        """Each box's track and their overlap, matched greedily."""
+        """Match boxes to tracks greedily. Return each box's track and overlap, by its index."""
         expected = np.array([track.expected_box(now) for track in self._tracks]).reshape(-1, 4)
         overlap, matches = overlaps(boxes, expected), {}
         while overlap.size and overlap.max() >= _MIN_OVERLAP:
@@ -209,52 +219,58 @@ class Tracker:
                 track.velocity = (box - track.located_box) / max(absence, 1e-3)
             else:
                 liveness = TrackLiveness(
-                    now, min([0, *lost, self._owed(now)]), now < self._suspect_until
+                    now, min([0, *lost, self._carried_penalty(now)]), now < self._confirm_all_until
                 )
                 self._tracks.append(track := _Track(number, liveness, sighting, now))
             track.located_box, track.located_at = box, now
             self._followed.append(track)
 
     def _event(
-        self, kind: Literal["verdict", "end"], track: _Track, now: float, unix: float
+        self, kind: Literal["verdict", "end"], track: _Track, now: float, unix_time: float
     ) -> TrackEvent:
         liveness, face = track.liveness, track.last.face
         verdict, reason = (Verdict.UNCERTAIN, "ended") if kind == "end" else liveness.verdict(now)
         until = deadline = None
-        if verdict is Verdict.LIVE and liveness.proof is not None:
-            face, left = liveness.proof, liveness.live_until - now
-            until, deadline = unix + left, time.monotonic() + left
+        if verdict is Verdict.LIVE and liveness.live_face is not None:
+            face, left = liveness.live_face, liveness.live_until - now
+            until, deadline = unix_time + left, time.monotonic() + left
         scores = face.live_probability, face.confidence, face.nearest, face.uncertainty
-        times = unix, now, until, deadline
+        times = unix_time, now, until, deadline
         return TrackEvent(
             kind, self._camera, track.number, verdict, reason, *scores, face.box, *times
         )
 
-    def current(self, now: float, unix: float) -> list[TrackEvent]:
-        """Every reported track as it stands. `unix` is the Unix time of `now`."""
-        return [self._event("verdict", t, now, unix) for t in self._tracks if t.told]
+    def current(self, now: float, unix_time: float) -> list[TrackEvent]:
+        """Return the present state of every track that has been reported.
 
-    def changes(self, now: float, unix: float, end_all: bool = False) -> Iterator[TrackEvent]:
+        Args:
+            now: The time, which goes on between a camera's frames.
+            unix_time: The Unix time of `now`. It only labels the events.
+        """
+        return [self._event("verdict", t, now, unix_time) for t in self._tracks if t.reported]
+
+    def changes(self, now: float, unix_time: float, end_all: bool = False) -> Iterator[TrackEvent]:
         """Report what has changed. Call it after each frame, and when none comes.
 
         Args:
             now: The time, which goes on between a camera's frames.
-            unix: The Unix time of `now`. It only labels the events.
+            unix_time: The Unix time of `now`. It only labels the events.
             end_all: Whether to end every track, as when the source is lost.
 
         Yields:
             New verdicts, renewals of `live`, and the ends of tracks.
         """
         for track in list(self._tracks):
-            if end_all or now - track.located_at > self._patience(LOST_SECONDS):
+            if end_all or now - track.located_at > self._allowed_gap(LOST_SECONDS):
                 self._tracks.remove(track)
                 self._located_at, self._followed = -math.inf, []
-                # Only a track's own spoofs prolong a debt, or passers-by would hand it on for ever.
+                # Only a track's own spoofs prolong the penalty. Otherwise passers-by would hand it
+                # on for ever.
                 if track.liveness.has_spoofed:
-                    self._penalty = min(track.liveness.balance, self._owed(now))
+                    self._penalty = min(track.liveness.balance, self._carried_penalty(now))
                     self._penalty_until = now + _PENALTY_SECONDS
-                if track.told:
-                    yield self._event("end", track, now, unix)
+                if track.reported:
+                    yield self._event("end", track, now, unix_time)
             # One sighting alone may be the locator's mistake.
-            elif track.sightings >= _MIN_SIGHTINGS and track.take_news(now):
-                yield self._event("verdict", track, now, unix)
+            elif track.sightings >= _MIN_SIGHTINGS and track.take_due_event(now):
+                yield self._event("verdict", track, now, unix_time)

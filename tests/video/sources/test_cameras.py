@@ -63,8 +63,8 @@ def test_a_camera_that_fails_ten_times_returns(rtsp, stopping, clip, detector, m
 def test_a_slow_consumer_gets_fresh_frames_from_every_camera(rtsp, stopping, clip, detector):
     url, ages = stopping(rig.Camera(f"{rtsp}/door", clip)).url, []
 
-    def slowly(shot):
-        ages.append(stream.status[shot.camera].frame_age)
+    def slowly(snapshot):
+        ages.append(stream.status[snapshot.camera].frame_age)
         time.sleep(0.05)
 
     stream = edgefas.Stream({f"camera {n}": url for n in range(8)}, detector, slowly)
@@ -145,7 +145,7 @@ def test_cameras_keep_their_names_and_none_is_lost(tmp_path):
 
 
 def test_packets_without_pictures_lead_to_a_reconnect(rtsp, stopping, clip, detector, monkeypatch):
-    monkeypatch.setattr(reader, "BARREN_SECONDS", 1)
+    monkeypatch.setattr(reader, "MAX_SECONDS_WITHOUT_FRAME", 1)
     monkeypatch.setattr(decoding, "decode_on_cpu", lambda packet: iter(()))
     url = stopping(rig.Camera(f"{rtsp}/door", clip)).url
     watcher = stopping(rig.Watcher(edgefas.Stream({"door": url}, detector)))

@@ -87,7 +87,9 @@ def test_no_fault_in_the_stamps_blinds_an_rtsp_camera(rtsp, stopping, long_gop, 
     urls = {name: f"{rtsp}/{number}" for number, name in enumerate(faults)}
     for name, fault in faults.items():
         stopping(rig.Camera(urls[name], long_gop, fault))
-    stream = edgefas.Stream(urls, detector, lambda shot: seen[shot.camera].append(shot.position))
+    stream = edgefas.Stream(
+        urls, detector, lambda snapshot: seen[snapshot.camera].append(snapshot.position)
+    )
     watcher = stopping(rig.Watcher(stream))
     rig.wait_until(lambda: all(times and times[-1] > 5.5 for times in seen.values()))
     gaps = {name: np.diff(times).max() for name, times in seen.items()}

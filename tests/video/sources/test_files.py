@@ -95,9 +95,9 @@ def test_a_slow_camera_gives_live(tmp_path, clip, detector, rate):
 def test_an_aligned_model_gets_landmarks_in_every_frame(clip):
     bundle = Bundle.load(TOY)
     views = Views(**bundle.description.views.model_dump() | {"align": True})
-    detector, shots = edgefas.Detector(bundle.changed(views=views), "cpu"), []
-    list(edgefas.Stream(clip, detector, shots.append))
-    faces = [sighting.face for shot in shots for sighting in shot.sightings]
+    detector, snapshots = edgefas.Detector(bundle.changed(views=views), "cpu"), []
+    list(edgefas.Stream(clip, detector, snapshots.append))
+    faces = [sighting.face for snapshot in snapshots for sighting in snapshot.sightings]
     assert len(faces) == 60 and all(face.landmarks for face in faces)
 
 
@@ -168,11 +168,11 @@ def test_distant_faces_are_called_nothing(shared, detector):
 @pytest.mark.gpu
 def test_the_gpus_decoder_gives_the_cpus_frames(real_gpu, clip):
     pytest.importorskip("PyNvVideoCodec")
-    shots = []
-    list(edgefas.Stream(clip, edgefas.Detector(backend="tensorrt"), shots.append))
-    assert not isinstance(shots[0].frame.pixels, np.ndarray)
-    for shot, expected in zip(shots, frames_of(clip), strict=True):
-        assert np.abs(shot.frame.to_bgr().astype(int) - expected).mean() < 3
+    snapshots = []
+    list(edgefas.Stream(clip, edgefas.Detector(backend="tensorrt"), snapshots.append))
+    assert not isinstance(snapshots[0].frame.pixels, np.ndarray)
+    for snapshot, expected in zip(snapshots, frames_of(clip), strict=True):
+        assert np.abs(snapshot.frame.to_bgr().astype(int) - expected).mean() < 3
 
 
 def test_cameras_are_batched_on_the_gpu(gpu, tmp_path, portrait, monkeypatch):

@@ -56,7 +56,7 @@ def write(path, portrait, codec=H264, size=(320, 320), ticks=STEADY, sound=0, **
         ("a.ts", {}),
     ],
 )
-def test_every_form_has_one_live_track(tmp_path, portrait, detector, clip, name, settings):
+def test_every_format_has_one_live_track(tmp_path, portrait, detector, clip, name, settings):
     stream = edgefas.Stream(write(tmp_path / name, portrait, **settings), detector)
     ours, clean = (
         [event for event in events if event.is_live_at(event.time)]

@@ -18,7 +18,7 @@ from edgefas.pipeline.policy import Gates, GaussianName, Policy, Thresholds
 from edgefas.pipeline.scores import FaceScores
 from edgefas.pipeline.views import Quality
 from edgefas.video.events import as_record, has_expired
-from edgefas.video.tracking.alerts import UnfamiliarRun
+from edgefas.video.tracking.alerts import UnfamiliarAlert
 from edgefas.video.tracking.tracker import Tracker
 
 LIMITS = Thresholds(live_logit=1, spoof_logit=-1, min_face_logit=-9, max_distance=100)
@@ -73,7 +73,7 @@ def live_times(events):
 
 
 @pytest.mark.parametrize("rate", [5, 12, 30, 120])
-def test_live_needs_sustained_evidence_and_is_renewed_before_it_expires(rate):
+def test_live_needs_sustained_live_frames_and_is_renewed_before_it_expires(rate):
     live = [event for event in play("L" * 5 * rate, rate) if event.verdict == "live"]
     assert 0.3 <= live[0].position <= 0.5
     for earlier, later in zip(live, live[1:], strict=False):  # noqa: RUF007
@@ -181,7 +181,7 @@ def test_retrying_does_not_help(other):
     assert live_times(events) == []
 
 
-def test_an_attacks_debt_outlives_its_track_but_not_for_ever():
+def test_an_attacks_penalty_outlives_its_track_but_not_for_ever():
     lucky = "L" * 30
     assert live_times(play(lucky))
     assert not live_times(play("S" * 30 + " " * 60 + lucky))
@@ -209,13 +209,13 @@ def test_a_face_that_blinks_in_and_out_is_one_track():
 
 
 def test_the_locator_rests_only_while_faces_stay_put():
-    for speed, fewest, most in ((0, 50, 75), (20, 300, 300)):
+    for speed, min_runs, max_runs in ((0, 50, 75), (20, 300, 300)):
         play(
             "L" * 300,
             place=lambda i, speed=speed: speed * (i % 2),
             detector=(detector := Scripted()),
         )
-        assert fewest <= len(detector.located) <= most
+        assert min_runs <= len(detector.located) <= max_runs
 
 
 def test_memory_is_flat_over_100_000_frames_of_short_lived_faces():
@@ -231,7 +231,7 @@ def test_memory_is_flat_over_100_000_frames_of_short_lived_faces():
 
 
 def test_a_run_of_unfamiliar_faces_raises_one_alert():
-    run = UnfamiliarRun()
+    run = UnfamiliarAlert()
     script = "LU" * 100 + "U" * 200 + "L" * 60 + "U" * 60
     raised = [
         index for index, kind in enumerate(script) if run.add([POLICY.judge(scores(kind, index))])
