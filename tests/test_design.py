@@ -51,7 +51,7 @@ def test_no_part_imports_a_later_one():
         if LAYERS.index(part_of(target)) > LAYERS.index(part_of(module))
     }
     assert upward == set()
-    assert "edgefas.detector" in IMPORTS["edgefas.tools.predict"]
+    assert "edgefas.training.trainer" in IMPORTS["edgefas.tools.train"]
 
 
 def test_no_modules_import_each_other_in_a_loop():
