@@ -37,9 +37,9 @@ class TrackEvent:
         deadline: `valid_until` on this machine's monotonic clock. It is left out of JSON.
 
     Example:
-        >>> for event in edgefas.Stream("door.mp4"):
-        ...     if event.event == "verdict":
-        ...         print(event.track, event.verdict, event.reason)
+        for event in edgefas.Stream("door.mp4"):
+            if event.event == "verdict":
+                print(event.track, event.verdict, event.reason)
     """
 
     event: Literal["verdict", "end"]
@@ -65,9 +65,9 @@ class TrackEvent:
                 clock has stepped back.
 
         Example:
-            >>> import time
-            >>> for event in edgefas.Stream("door.mp4"):
-            ...     print(event.is_live_at(time.time()))
+            import time
+            for event in edgefas.Stream("door.mp4"):
+                print(event.is_live_at(time.time()))
         """
         return self.valid_until is not None and self.time <= now < self.valid_until
 
@@ -77,9 +77,9 @@ class TrackEvent:
         The result is at most 1, however the wall clock is set or stepped.
 
         Example:
-            >>> for event in edgefas.Stream("door.mp4"):
-            ...     if seconds := event.seconds_left():
-            ...         print(f"Unlock for {seconds:.2f} s")
+            for event in edgefas.Stream("door.mp4"):
+                if seconds := event.seconds_left():
+                    print(f"Unlock for {seconds:.2f} s")
         """
         now = time.time()
         if self.valid_until is None or not self.is_live_at(now):
@@ -102,9 +102,9 @@ class CameraEvent:
         time: When the event was made, in Unix time.
 
     Example:
-        >>> for event in edgefas.Stream("door.mp4"):
-        ...     if event.event == "offline":
-        ...         print(event.camera, event.reason)
+        for event in edgefas.Stream("door.mp4"):
+            if event.event == "offline":
+                print(event.camera, event.reason)
     """
 
     event: Literal["online", "offline", "alert"]
@@ -169,9 +169,9 @@ class CameraStatus:
         tracks: The present state of each track in view.
 
     Example:
-        >>> stream = edgefas.Stream({"door": "door.mp4"})
-        >>> events = list(stream)
-        >>> print(stream.status["door"].judged, "frames were judged")
+        stream = edgefas.Stream({"door": "door.mp4"})
+        events = list(stream)
+        print(stream.status["door"].judged, "frames were judged")
     """
 
     name: str

@@ -37,9 +37,9 @@ class Snapshot:
         sightings: Each face in this frame, with its track's number and this frame's own verdict.
 
     Example:
-        >>> def show(snapshot):
-        ...     print(snapshot.frame.to_bgr().shape, len(snapshot.sightings))
-        >>> events = list(edgefas.Stream("door.mp4", on_frame=show))
+        def show(snapshot):
+            print(snapshot.frame.to_bgr().shape, len(snapshot.sightings))
+        events = list(edgefas.Stream("door.mp4", on_frame=show))
     """
 
     camera: str
@@ -87,9 +87,9 @@ class Stream:
         InputError: A source is of the wrong kind, or is a file that is missing.
 
     Example:
-        >>> for event in edgefas.Stream("door.mp4"):
-        ...     if seconds := event.seconds_left():
-        ...         print(f"A live person is at {event.camera}. Unlock for {seconds:.2f} s.")
+        for event in edgefas.Stream("door.mp4"):
+            if seconds := event.seconds_left():
+                print(f"A live person is at {event.camera}. Unlock for {seconds:.2f} s.")
     """
 
     def __init__(
@@ -120,10 +120,10 @@ class Stream:
         It is safe to call from a signal handler or from another thread.
 
         Example:
-            >>> stream = edgefas.Stream("door.mp4")
-            >>> for event in stream:
-            ...     if event.seconds_left():
-            ...         stream.stop()
+            stream = edgefas.Stream("door.mp4")
+            for event in stream:
+                if event.seconds_left():
+                    stream.stop()
         """
         self._is_stopping = True
 
