@@ -1,1 +1,1 @@
-"""The built-in face locator: its labels, samples, network and training."""
+"""Trains the built-in face locator, with a YuNet as its teacher."""

@@ -1,4 +1,4 @@
-"""Feature distillation: the locator learns to predict the teacher's last feature maps.
+"""Teaches the locator to predict the teacher's last feature maps (feature distillation).
 
 YuNet has seen far more faces than our data holds. Its features pass on some of that knowledge, and
 say much more about a picture than a few boxes do.
@@ -26,7 +26,7 @@ _CELLS = (96, 64, 24)
 
 
 def _head_input(graph: onnx.GraphProto, output: str) -> str:
-    """The name of the feature map that a YuNet's convolutional head turns into `output`."""
+    """Return the name of the feature map that a YuNet's convolutional head turns into `output`."""
     makers = {node.output[0]: node for node in graph.node}
     shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
     name, width = output, None
@@ -66,6 +66,10 @@ class TeacherFeatures:
     ) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
         """Pick the cells that look most like a face to the teacher, and some others at random.
 
+        Args:
+            image: The picture, uint8 BGR.
+            rng: The source of the random choice.
+
         Returns:
             The index of each cell within its stride, and the teacher's features there.
         """
@@ -88,7 +92,7 @@ class DistillationLoss(nn.Module):
             nn.init.zeros_(parameter)  # a random map would disturb a trained network
 
     def forward(self, maps: list[Tensor], cells: Tensor, features: Tensor) -> Tensor:
-        """Compare `maps` with the batched results of `TeacherFeatures`."""
+        """Compare our feature `maps` with the `cells` and `features` of `TeacherFeatures`."""
         errors = []
         for project, level, chosen, wanted in zip(
             self.projections, maps, cells.split(_CELLS, 1), features.split(_CELLS, 1), strict=True

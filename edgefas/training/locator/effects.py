@@ -1,4 +1,4 @@
-"""What makes a face hard to find: medical masks, things in front of it, and poor light."""
+"""Makes faces harder to find, with medical masks, occlusions and poor light."""
 
 import cv2
 import numpy as np

@@ -1,4 +1,4 @@
-"""Boxes and landmarks for training pictures: the data set's own where given, else YuNet's."""
+"""Labels training pictures with boxes and landmarks, from the data set or else from YuNet."""
 
 from dataclasses import replace
 
@@ -36,7 +36,7 @@ class Labeller:
         self._locate = CpuLocator(replace(teacher, threshold=_DOUBTFUL_SCORE), MIN_LOCATOR_FACE)
 
     def _locate_mirrored(self, image: Image) -> NDArray[np.float32]:
-        """Faces of a mirrored and enlarged copy, in the picture's own coordinates."""
+        """Locate faces in a mirrored and resized copy, and map them back onto the picture."""
         copy = _resized(cv2.flip(image, 1), min(_MAX_SIDE / max(image.shape[:2]), 1.6))
         faces = self._locate(as_frame(copy))
         faces[:, :SCORE] *= np.tile(np.divide(image.shape[1::-1], copy.shape[1::-1]), 7)
@@ -46,7 +46,7 @@ class Labeller:
         return faces
 
     def _detect(self, image: Image) -> NDArray[np.float32]:
-        """The mean of both views. A face that only one view shows is never sure."""
+        """Average the faces found in the picture and in its mirror. One found once is not sure."""
         faces, others = self._locate(as_frame(image)), self._locate_mirrored(image)
         overlap = overlaps(faces[:, BOX], others[:, BOX])
         for face, row in zip(faces, overlap, strict=True):

@@ -1,4 +1,4 @@
-"""The loss that the locator is trained on."""
+"""Defines the loss that the locator is trained on."""
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ _DISTILLATION_WEIGHT = 2.0
 
 
 def _overlap(a: Tensor, b: Tensor) -> Tensor:
-    """IoU of boxes given as centre and log size."""
+    """Return the IoU of pairs of boxes, each given as its centre and the logarithm of its size."""
     half_a, half_b = a[:, 2:].clamp(max=6).exp() / 2, b[:, 2:].exp() / 2
     low = torch.maximum(a[:, :2] - half_a, b[:, :2] - half_b)
     high = torch.minimum(a[:, :2] + half_a, b[:, :2] + half_b)
@@ -38,9 +38,9 @@ class LocatorLoss(nn.Module):
 
         Args:
             pixels: uint8 NHWC pictures.
-            role: From `cell_targets`, batched.
-            target: Likewise.
-            teacher: The two results of `TeacherFeatures`, batched.
+            role: Each cell's role from `cell_targets`, batched.
+            target: Each cell's box and landmarks from `cell_targets`, batched.
+            *teacher: The two results of `TeacherFeatures`, batched.
         """
         maps = self.network.features(normalise(pixels))
         cells = torch.cat(self.network.cells(maps), 1).float()

@@ -1,4 +1,4 @@
-"""Training pictures for the locator: mosaics of turned, squeezed and scaled pieces of scenes."""
+"""Makes the locator's training pictures: mosaics of turned, squeezed and scaled scenes."""
 
 import itertools
 import math
@@ -61,7 +61,7 @@ def warp(
 
 
 def _random_pose(rng: np.random.Generator, scale: float, any_way_up: bool) -> NDArray[np.float64]:
-    """A matrix that scales, mirrors, tilts by up to 55 degrees and squeezes by up to 2.2 to 1."""
+    """Draw a matrix that scales, mirrors, tilts by up to 55 degrees and squeezes up to 2.2 to 1."""
     choice = rng.random()
     degrees = rng.uniform(-55, 55) if choice < 0.24 else rng.normal(0, 10) if choice < 0.6 else 0
     angle = rng.uniform(0, 2 * math.pi) if any_way_up else math.radians(degrees)
@@ -123,6 +123,9 @@ class Mosaics:
 
     def __call__(self, rng: np.random.Generator) -> tuple[Image, Scene]:
         """Draw one mosaic.
+
+        Args:
+            rng: The source of every random choice.
 
         Returns:
             The picture to train on, and the same scene before its light and quality were changed.

@@ -1,4 +1,4 @@
-"""A small face locator of plain convolutions, which INT8 hardware runs at full speed."""
+"""Defines the locator's network, whose plain convolutions run at full speed in INT8."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from torch.nn import functional
 STRIDES = (8, 16, 32)
 HEAD_WIDTHS = (32, 64, 96)
 OPTIONAL_BLOCK = "down16.2."
-"""The block that a locator of 16 convolutions lacks. Training can start from one all the same."""
+"""A block that smaller locators lack. Training can continue from them, and adds this block."""
 
 
 def _conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -46,7 +46,7 @@ class LocatorNetwork(nn.Module):
             head.bias.data = torch.tensor([-4.5, 0.5, 0.5, 1.1, 1.3] + [0.5] * 10)
 
     def features(self, image: Tensor) -> list[Tensor]:
-        """Return for each stride what its head reads, as (N, cells, width)."""
+        """Return the feature map that each stride's head reads, as (N, cells, width)."""
         at8 = self.down8(image)
         at16 = self.down16(at8)
         at32 = self.down32(at16)
@@ -57,11 +57,14 @@ class LocatorNetwork(nn.Module):
         ]
 
     def cells(self, maps: list[Tensor]) -> list[Tensor]:
-        """Turn `features` into (N, cells, 15): the score's logit, the box and five landmarks."""
+        """Turn feature `maps` into (N, cells, 15): the score's logit, the box and 5 landmarks."""
         return [head(level) for head, level in zip(self.heads, maps, strict=True)]
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
-        """YuNet's twelve outputs. Its score is sqrt(cls * obj), so both are ours."""
+        """Return the twelve outputs that a YuNet has, for the normalised pictures in `image`.
+
+        A YuNet's score is sqrt(cls * obj), so both of those outputs hold our one score.
+        """
         cells = self.cells(self.features(image))
         scores = [level[..., :1].sigmoid() for level in cells]
         boxes, landmarks = [c[..., 1:5] for c in cells], [c[..., 5:] for c in cells]

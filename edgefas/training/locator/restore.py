@@ -1,4 +1,4 @@
-"""Turning an exported locator back into a network that can be trained."""
+"""Turns an exported locator back into a network that can be trained."""
 
 import onnx
 import torch
@@ -10,13 +10,13 @@ from edgefas.pipeline.locator import Locator
 from edgefas.training.locator.network import OPTIONAL_BLOCK, LocatorNetwork
 from edgefas.training.pixels import normalise
 
-# Batch normalisation makes a filter's length free. This is about where training leaves it, and
-# the learning rate is chosen for it.
+# Batch normalisation cancels a filter's scale, so any scale gives the same outputs. Training ends
+# near this one, and the learning rate is chosen for it.
 _WEIGHT_RMS = 0.06
 
 
 def _stored_layers(locator: Locator) -> list[tuple[Tensor, Tensor]]:
-    """The weight and bias of each convolution and then of each head, in the network's order."""
+    """Return the weight and bias of each convolution and then of each head, in network order."""
     graph = onnx.load_from_string(locator.network.graph("fp32")).graph
     stored = {t.name: torch.tensor(numpy_helper.to_array(t)) for t in graph.initializer}
     readers = {name: node for node in graph.node for name in node.input}

@@ -1,4 +1,4 @@
-"""Which faces and which pieces of background are drawn for training, and how often."""
+"""Decides which faces and which pieces of background are drawn for training, and how often."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +22,7 @@ _EASY_SCORE, _MISSED_WEIGHT = 0.85, 4.0
 
 
 class Region(NamedTuple):
-    """A box in a scene, around which a piece is cut."""
+    """A `box` (x, y, w, h) in a `scene`, around which a tile is cut."""
 
     scene: Scene
     box: NDArray[np.float32]
@@ -47,8 +47,8 @@ class Regions:
 
     def draw(self, rng: np.random.Generator, size: float) -> Region:
         """Draw a region that is to be shown `size` pixels large, or else the largest one."""
-        smallest = max(size / _MAX_ENLARGEMENT, _MIN_SOURCE_SIZE)
-        last = max(int(self._negative_sizes.searchsorted(-smallest)) - 1, 0)
+        min_size = max(size / _MAX_ENLARGEMENT, _MIN_SOURCE_SIZE)
+        last = max(int(self._negative_sizes.searchsorted(-min_size)) - 1, 0)
         return self._regions[self._totals.searchsorted(rng.random() * self._totals[last])]
 
 

@@ -1,4 +1,4 @@
-"""A training picture with its faces."""
+"""Holds a training picture together with its labelled faces."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""What each cell of the network should say about a picture."""
+"""Computes what each cell of the locator's output should be for a picture."""
 
 import math
 
@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 from edgefas.training.locator.network import STRIDES
 from edgefas.training.locator.scene import Scene, box_centres, box_sizes
 
-# Face sizes that each stride answers for. They overlap, so no size falls between two heads.
+# The face sizes that each stride detects. They overlap, so no size falls between two heads.
 _SIZES = ((9, 44), (28, 112), (88, np.inf))
 
 
 def _touched_cells(centre: float, extent: float) -> slice:
-    """The cells that the middle of a face touches, along one axis."""
+    """Return the cells that the middle of a face touches, along one axis."""
     first, last = math.floor(centre - 0.3 * extent), math.floor(centre + 0.3 * extent)
     return slice(max(first, 0), max(last + 1, 0))
 
 
-def _answering_cells(centre: float, extent: float) -> slice:
-    """The one to three cells that are nearest to a face's centre, along one axis."""
+def _positive_cells(centre: float, extent: float) -> slice:
+    """Return the one to three cells that are nearest to a face's centre, along one axis."""
     reach = min(max(extent * 0.25, 0.75), 1.5)
     first, last = math.ceil(centre - reach - 0.5), math.floor(centre + reach - 0.5)
     return slice(max(first, 0), max(last + 1, 0))
@@ -40,18 +40,18 @@ def cell_targets(scene: Scene) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
     faces = np.hstack(
         [box_centres(scene.boxes), scene.boxes[:, 2:], scene.landmarks.reshape(-1, 10)]
     )
-    for stride, (smallest, largest) in zip(STRIDES, _SIZES, strict=True):
+    for stride, (min_size, max_size) in zip(STRIDES, _SIZES, strict=True):
         role = np.zeros([side // stride for side in scene.image.shape[:2]], np.int8)
         target = np.zeros((*role.shape, 14), np.float32)
-        near = (sizes >= smallest / 1.4 * (stride > 8)) & (sizes < largest * 1.4)
+        near = (sizes >= min_size / 1.4 * (stride > 8)) & (sizes < max_size * 1.4)
         for x, y, width, height in (faces[near, :4] / stride).tolist():
             role[_touched_cells(y, height), _touched_cells(x, width)] = -1
-        answers = scene.sure & (sizes >= smallest) & (sizes < largest)
+        assigned = scene.sure & (sizes >= min_size) & (sizes < max_size)
         # A small face comes last, so it keeps the cells that it shares with a large one.
-        for face in faces[answers][np.argsort(-sizes[answers])] / stride:
+        for face in faces[assigned][np.argsort(-sizes[assigned])] / stride:
             x, y, width, height = face[:4].tolist()
             face[2:4] = math.log(width), math.log(height)
-            cells = _answering_cells(y, height), _answering_cells(x, width)
+            cells = _positive_cells(y, height), _positive_cells(x, width)
             role[cells], target[cells] = 1, face
         rows, columns = np.nonzero(role == 1)
         target[rows, columns] -= np.tile([columns, rows], (7, 1)).T * np.repeat(

@@ -1,4 +1,4 @@
-"""Training the locator, from pictures and a YuNet teacher to an INT8 file."""
+"""Trains the locator on pictures with a YuNet teacher, and writes it as an INT8 file."""
 
 import hashlib
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from edgefas.training.locator.distillation import TeacherFeatures
 from edgefas.training.locator.labels import Labeller
 from edgefas.training.locator.loss import LocatorLoss
 from edgefas.training.locator.mosaics import Mosaics
-from edgefas.training.locator.network import HEAD_WIDTHS, OPTIONAL_BLOCK, LocatorNetwork
+from edgefas.training.locator.network import OPTIONAL_BLOCK, LocatorNetwork
 from edgefas.training.locator.restore import restore_network
 from edgefas.training.locator.scene import Scene
 from edgefas.training.locator.targets import cell_targets
@@ -43,7 +43,7 @@ def _example_pixels(mosaics: Mosaics, count: int) -> NDArray[np.uint8]:
 def _draw(
     mosaics: Mosaics, teacher: TeacherFeatures, rng: np.random.Generator
 ) -> tuple[NDArray[np.generic], ...]:
-    """One sample for `LocatorLoss`. The teacher sees the picture before its light is spoilt."""
+    """Draw one example for `LocatorLoss`. The teacher sees it before it is degraded."""
     image, scene = mosaics(rng)
     return (image, *cell_targets(scene), *teacher(scene.image, rng))
 
@@ -55,9 +55,13 @@ def _export(network: LocatorNetwork, mosaics: Mosaics) -> bytes:
     reshapes = [
         node for node in model.graph.node if node.op_type == "Reshape" and node.input[0] in maps
     ]
-    for node, width in zip(reshapes, HEAD_WIDTHS, strict=True):
+    # The heads come in no fixed order, so each one's width is read from its weights.
+    weights = {tensor.name: tensor for tensor in model.graph.initializer}
+    heads = {node.input[0]: node.input[1] for node in model.graph.node if node.op_type == "MatMul"}
+    for node in reshapes:
+        width = weights[heads[node.output[0]]].dims[0]
         node.input[1] = constant(model.graph, f"cells_of_{width}", np.array([0, -1, width]))
-        del node.attribute[:]  # allowzero: our 0 means that the batch is kept
+        del node.attribute[:]  # Without allowzero, the 0 keeps the batch size.
     tidy(model.graph)
     batches = np.split(_example_pixels(mosaics, 192), 24)
     return bytes(quantise(model, batches).SerializeToString())
@@ -66,7 +70,7 @@ def _export(network: LocatorNetwork, mosaics: Mosaics) -> bytes:
 def _label(
     folder: Path, frames: Sequence[Sample], teacher: Locator
 ) -> tuple[list[Scene], list[float], list[str]]:
-    """The labelled training pictures, their weights and their names."""
+    """Return the labelled training pictures, their weights and their names."""
     labeller, boxes = Labeller(teacher), scene_boxes(folder)
     extra = [sample for sample in frames if sample.split in ("train", None) and not sample.is_crop]
     scenes, weights, names = [], [], []
@@ -81,7 +85,7 @@ def _label(
 
 
 def _load_start(path: Path) -> Locator:
-    """An exported locator, or the network in a run's checkpoint."""
+    """Load an exported locator, or the network in a run's checkpoint."""
     if path.suffix.lower() == ".onnx":
         return Locator.load(path)
     model = LocatorLoss()
