@@ -119,7 +119,9 @@ def autocast(device: torch.device) -> torch.autocast:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        # Older releases of torch have no public way to ask, so they train in FP32 on a CPU.
+        can_ask = hasattr(torch.cpu, "get_capabilities")
+        native = can_ask and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 

@@ -193,8 +193,8 @@ def test_one_class_of_data_is_refused(cli, data, tmp_path):
 
 
 def test_two_processes_under_torchrun(data, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     address = ["--master-addr=127.0.0.1", f"--master-port={port}"]
     command = ["-m", "edgefas", "train", data / "a", "--output", tmp_path / "m"]
@@ -240,6 +240,12 @@ def test_a_resumed_run_ends_exactly_where_an_unbroken_one_does(tmp_path, monkeyp
     resumed = Line()
     torch.testing.assert_close(run(resumed, "broken"), run(Line(), "whole"), rtol=0, atol=0)
     assert resumed.calls == 7
+
+
+def test_a_torch_that_cannot_list_the_cpus_capabilities_trains_in_fp32(monkeypatch):
+    monkeypatch.delattr(torch.cpu, "get_capabilities", raising=False)
+    with loop.autocast(torch.device("cpu")):
+        assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == torch.float32
 
 
 def test_train_locator(cli, shared, data, tmp_path, portrait):
