@@ -30,7 +30,14 @@ from edgefas.errors import InputError, ModelError
 from edgefas.gaussians import Gaussians
 from edgefas.graphs.golden_inputs import GOLDEN_COUNT
 from edgefas.graphs.networks import Variant, logit_columns
-from edgefas.pipeline.policy import MIN_FACE_SIZE, Gates, GaussianName, Policy, Thresholds
+from edgefas.pipeline.policy import (
+    MIN_FACE_SIZE,
+    Gates,
+    GaussianName,
+    Policy,
+    Strictness,
+    Thresholds,
+)
 from edgefas.pipeline.scores import Correction
 from edgefas.pipeline.views import Views
 
@@ -156,19 +163,27 @@ class Bundle:
         """
         return replace(self, description=Description(**dict(self.description) | settings))
 
-    def policy(self, min_face_size: float = MIN_FACE_SIZE) -> Policy:
+    def policy(
+        self, min_face_size: float = MIN_FACE_SIZE, strictness: Strictness = "balanced"
+    ) -> Policy:
         """Return the rules that turn this model's scores into verdicts.
 
         Args:
             min_face_size: Faces below this many pixels are `too_small`.
+            strictness: "lenient", "balanced" or "strict", as for a Detector.
 
         Example:
             print(Bundle.load().policy(min_face_size=64).thresholds)
         """
         described = self.description
-        second = self.second.policy(min_face_size) if self.second else None
+        second = self.second.policy(min_face_size, strictness) if self.second else None
         return Policy(
-            described.gates, described.thresholds, described.gaussians, min_face_size, second
+            described.gates,
+            described.thresholds,
+            described.gaussians,
+            min_face_size,
+            second,
+            strictness,
         )
 
     def _members(self) -> dict[str, bytes]:

@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +19,7 @@ from edgefas.graphs.networks import Precision
 from edgefas.pipeline.boxes import faces_from_boxes
 from edgefas.pipeline.frames import Color, Frame, as_frame
 from edgefas.pipeline.locator import MIN_LOCATOR_FACE, Locator
-from edgefas.pipeline.policy import MIN_FACE_SIZE
+from edgefas.pipeline.policy import MIN_FACE_SIZE, Strictness
 from edgefas.pipeline.scores import FaceScores, ViewScores, combine_views
 from edgefas.results import Prediction
 
@@ -49,6 +50,8 @@ class Detector:
         precision: "int8", "fp32", or on TensorRT "fp16". The default is INT8 on the CPU, and on
             a GPU the fastest precision that passes its self-check.
         threads: How many threads the CPU back end uses. The default is one a core, up to four.
+        strictness: "lenient" lets more people and more attacks in than "balanced". "strict" lets
+            fewer in, and calls no face live without asking the slower second stage.
 
     Attributes:
         bundle: The model that was loaded.
@@ -77,6 +80,7 @@ class Detector:
         tta: bool = False,
         precision: Precision | None = None,
         threads: int | None = None,
+        strictness: Strictness = "balanced",
     ) -> None:
         is_number = isinstance(min_face_size, int | float | np.number)
         if not (is_number and MIN_LOCATOR_FACE <= min_face_size < 1e5):
@@ -85,11 +89,14 @@ class Detector:
             )
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 1024):
             raise InputError(f"threads is a whole number from 1 to 1024, not {threads!r}.")
+        if not isinstance(strictness, str) or strictness not in get_args(Strictness):
+            levels = ", ".join(get_args(Strictness))
+            raise InputError(f"strictness is one of {levels}, not {strictness!r}.")
         for name, path in (("model", model), ("locator", locator)):
             if not isinstance(path, str | os.PathLike | Bundle | None):
                 raise InputError(f"{name} is a file's path, not {type(path).__name__}.")
         self.bundle = model if isinstance(model, Bundle) else Bundle.load(model)
-        self.policy = self.bundle.policy(min_face_size)
+        self.policy = self.bundle.policy(min_face_size, strictness)
         setup = Setup(self.bundle, Locator.load(locator), min_face_size, tta, precision, threads)
         self._runner: Backend | None = open_backend(backend, setup)
         self.backend: str = self._runner.name

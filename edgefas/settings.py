@@ -10,7 +10,7 @@ from edgefas._helpers.schema import Schema
 from edgefas.bundle import Bundle
 from edgefas.detector import Detector
 from edgefas.pipeline.locator import Locator
-from edgefas.pipeline.policy import MIN_FACE_SIZE
+from edgefas.pipeline.policy import MIN_FACE_SIZE, Strictness
 
 
 def _lower(value: object) -> str:
@@ -29,6 +29,7 @@ class DetectorSettings(Schema):
     backend: Annotated[Literal["auto", "tensorrt", "cpu"], BeforeValidator(_lower)] = "auto"
     locator: str | None = None
     min_face_size: float = MIN_FACE_SIZE
+    strictness: Annotated[Strictness, BeforeValidator(_lower)] = "balanced"
 
     def open(self, threads: int | None = None) -> Detector:
         """Make a Detector with these settings.
@@ -45,6 +46,7 @@ class DetectorSettings(Schema):
             locator=self.locator,
             min_face_size=self.min_face_size,
             threads=threads,
+            strictness=self.strictness,
         )
 
     def portable(self) -> "DetectorSettings":
@@ -55,17 +57,18 @@ class DetectorSettings(Schema):
             backend=self.backend,
             locator=str(Path(str(self.locator)).absolute()) if is_file else self.locator,
             min_face_size=self.min_face_size,
+            strictness=self.strictness,
         )
 
     def fingerprint(self) -> str:
-        """Return a hash of the model's and the locator's content, and of `min_face_size`.
+        """Return a hash of the model's and the locator's content, and of the policy's settings.
 
         It does not depend on where the files lie, or on the back end.
 
         Raises:
             ModelError: The bundle or the locator cannot be read.
         """
-        digest = hashlib.sha256(f"{self.min_face_size:g}".encode())
+        digest = hashlib.sha256(f"{self.min_face_size:g} {self.strictness}".encode())
         digest.update(Locator.load(self.locator).network.stored)
         for stage in Bundle.load(self.model).stages:
             digest.update(repr(stage.description).encode() + stage.network)

@@ -66,6 +66,31 @@ def test_the_second_stage_decides_but_makes_no_clear_attack_live(first, second, 
     assert face.confidence == -second.distance
 
 
+def policy_at(strictness):
+    second = replace(POLICY.second, strictness=strictness)
+    return replace(POLICY, second=second, strictness=strictness)
+
+
+@given(st.floats(-5, 5), st.floats(-2, 2))
+def test_a_stricter_level_lets_nobody_new_in_and_accuses_nobody_new(first, second):
+    both = scores(first, second=scores(second))
+    faces = [policy_at(level).judge(both) for level in ("lenient", "balanced", "strict")]
+    assert [face.is_live for face in faces] == [
+        first >= -3 and second >= threshold for threshold in (-0.5, 0, 1)
+    ]
+    assert {face.verdict == "spoof" for face in faces} == {second < -1}
+
+
+def test_strict_calls_no_face_live_on_the_first_stage_alone(two_stage_bundle, portrait):
+    assert not policy_at("strict").judge(scores(9)).is_live
+    easy = with_limits(two_stage_bundle, live_logit=-9, spoof_logit=-9, max_distance=1e9)
+    for level, is_asked in (("balanced", False), ("strict", True)):
+        found = edgefas.Detector(easy, "cpu", strictness=level).scores(portrait)[0]
+        assert (found.second is not None) == is_asked
+    with pytest.raises(edgefas.InputError, match="lenient, balanced, strict"):
+        edgefas.Detector(strictness="high")
+
+
 @given(st.floats(), st.floats(), st.floats(), st.floats())
 def test_live_needs_finite_scores_from_both_stages(first, face_logit, second, mask_logit):
     both = scores(first, face_logit, second=scores(second, mask_logit))

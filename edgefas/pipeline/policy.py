@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
@@ -11,6 +12,7 @@ from edgefas.pipeline.boxes import BOX, LANDMARKS
 from edgefas.pipeline.scores import FARTHEST, FaceScores
 from edgefas.results import Face, Reason, Verdict
 
+Strictness = Literal["lenient", "balanced", "strict"]
 MIN_FACE_SIZE = 48
 _SECOND_STAGE_REASONS = (Reason.AMBIGUOUS, Reason.UNFAMILIAR)
 
@@ -60,6 +62,16 @@ class Thresholds(Schema):
     slope: PositiveFloat = 1
     offset: float = 0
     """The live probability is the logistic function of slope * logit + offset."""
+    lenient_margin: NonNegativeFloat = 0.5
+    strict_margin: NonNegativeFloat = 1.0
+    """How far below and above `live_logit` the other two levels of strictness put the threshold.
+    They are margins, so that a calibration moves all three levels together."""
+
+    def live_logit_at(self, strictness: Strictness) -> float:
+        """Return the mean logit that a live face needs at this level. A spoof never reaches it."""
+        if strictness == "lenient":
+            return max(self.live_logit - self.lenient_margin, self.spoof_logit)
+        return self.live_logit + (self.strict_margin if strictness == "strict" else 0)
 
     @model_validator(mode="after")
     def _ordered(self) -> "Thresholds":
@@ -93,6 +105,8 @@ class Policy:
         gaussians: The class of each Gaussian, in the order of the distances.
         min_face_size: A face is too small if sqrt(w * h) is below this many pixels.
         second: The second stage's policy. Its gates are not used: quality is measured once.
+        strictness: Moves the last stage's live threshold. "strict" also has the second stage judge
+            every face that the first would pass.
     """
 
     gates: Gates
@@ -100,6 +114,7 @@ class Policy:
     gaussians: Sequence[GaussianName]
     min_face_size: float = MIN_FACE_SIZE
     second: "Policy | None" = None
+    strictness: Strictness = "balanced"
 
     def _by_scores(self, scores: FaceScores) -> Verdict | Reason:
         """Apply this stage's thresholds to its own scores, without the quality gates."""
@@ -108,8 +123,10 @@ class Policy:
         limit = self.thresholds[scores.views - 1]
         if scores.distance > limit.max_distance:
             return Reason.UNFAMILIAR
+        # A first stage's threshold only says which faces are clear, whatever the strictness.
+        live_logit = limit.live_logit if self.second else limit.live_logit_at(self.strictness)
         if (
-            scores.logit >= limit.live_logit
+            scores.logit >= live_logit
             and scores.face_logit >= limit.min_face_logit
             # Without this check, adding an attack Gaussian could make an unfamiliar face live.
             and self.gaussians[scores.nearest].live
@@ -126,6 +143,8 @@ class Policy:
             # The second stage must not turn an attack that the first found clear into live.
             if first is Verdict.SPOOF and outcome is Verdict.LIVE:
                 return Reason.AMBIGUOUS
+        elif self.second and self.strictness == "strict" and first is Verdict.LIVE:
+            return Reason.AMBIGUOUS  # At this level only the second stage may call a face live.
         is_overexposed = scores.quality.glare > self.gates.max_glare_to_accuse
         return Reason.TOO_BRIGHT if outcome is Verdict.SPOOF and is_overexposed else outcome
 
