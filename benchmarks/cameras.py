@@ -35,7 +35,10 @@ def main(
     detector, totals = edgefas.Detector(model, "cpu"), defaultdict[str, float](float)
     for name, samples in sorted(cameras.items()):
         frames = [read_sample(sample) for sample in samples]
-        rivals = {"edgefas": detector.predict, "peer": fastest_peer(models, frames[0])}
+        rivals: dict[str, Any] = {
+            "edgefas": detector.predict,
+            "peer": fastest_peer(models, frames[0]),
+        }
         times = race(
             {k: partial(_judge_all, v, frames) for k, v in rivals.items()},
             0,

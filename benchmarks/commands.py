@@ -33,7 +33,10 @@ def _repeated(video: Path, target: Path, frames: int) -> Path:
         stream = output.add_stream("libx264", 30, {"preset": "veryfast", "tune": "zerolatency"})
         assert isinstance(stream, av.VideoStream)
         pictures = list(itertools.islice(source.decode(video=0), 100))
-        stream.width, stream.height = pictures[0].width, pictures[0].height
+        stream.codec_context.width, stream.codec_context.height = (
+            pictures[0].width,
+            pictures[0].height,
+        )
         for picture in itertools.islice(itertools.cycle(pictures + pictures[::-1]), frames):
             pixels = picture.to_ndarray(format="yuv420p")
             output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "yuv420p")))  # type: ignore[arg-type]

@@ -30,7 +30,7 @@ def _coarse_h264(image: camera.Image, rng: np.random.Generator) -> camera.Image:
     file = io.BytesIO()
     with av.open(file, "w", "h264") as video:
         stream = video.add_stream("libx264", 25, {"qp": "38", "preset": "veryfast"})
-        stream.height, stream.width = even.shape[:2]
+        stream.codec_context.height, stream.codec_context.width = even.shape[:2]
         video.mux([*stream.encode(av.VideoFrame.from_ndarray(even, "bgr24")), *stream.encode()])
     with av.open(io.BytesIO(file.getvalue()), "r", "h264") as video:
         return next(video.decode(video=0)).to_ndarray(format="bgr24")
