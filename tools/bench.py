@@ -50,6 +50,7 @@ def bench(
     memory: Annotated[
         list[Memory] | None, Option(help="Where the frames lie. By default host.")
     ] = None,
+    strictness: options.Strictness = options.StrictnessName.BALANCED,
     image: Annotated[Path | None, Option(help="The portrait that frames are made from.")] = None,
     seconds: Annotated[float, Option(min=0, max=3600, help="How long each case is timed.")] = 1,
     plot: Annotated[Path | None, Option(help="Write a PNG plot here.")] = None,
@@ -79,6 +80,7 @@ def bench(
             "model": model,
             "backend": name.value,
             "precision": wanted or None,
+            "strictness": strictness.value,
         }
         detector = Detector(**settings)
         ran = {

@@ -68,6 +68,7 @@ def evaluate(
     backend: options.Backend = options.BackendName.AUTO,
     locator: options.LocatorName = None,
     min_face_size: options.MinFaceSize = MIN_FACE_SIZE,
+    strictness: options.Strictness = options.StrictnessName.BALANCED,
     tta: options.Tta = False,
     json: options.Json = False,
 ) -> None:
@@ -89,7 +90,14 @@ def evaluate(
     chosen = [s for s in samples if split == "all" or s.split == (split_named(split) or split)]
     if not chosen:
         raise InputError(f"The data has nothing in the split {split!r}. Choose another --split.")
-    detector = Detector(model, backend.value, locator=locator, min_face_size=min_face_size, tta=tta)
+    detector = Detector(
+        model,
+        backend.value,
+        locator=locator,
+        min_face_size=min_face_size,
+        tta=tta,
+        strictness=strictness.value,
+    )
     judged_samples = judge_samples(detector, chosen, face_width)
     results = metrics.evaluate(judged_samples, confidence)
     print_results(results, json)

@@ -15,12 +15,24 @@ class BackendName(str, Enum):
     CPU = "cpu"
 
 
+class StrictnessName(str, Enum):
+    """The values of --strictness."""
+
+    LENIENT = "lenient"
+    BALANCED = "balanced"
+    STRICT = "strict"
+
+
 Model = Annotated[Path | None, Option(help="A bundle. By default, the starter model.")]
 Backend = Annotated[BackendName, Option(case_sensitive=False, help="Where the networks run.")]
 LocatorName = Annotated[
     str | None, Option(help="'yunet' or an ONNX file. By default, the built-in one.")
 ]
 MinFaceSize = Annotated[float, Option(help="Faces smaller than this many pixels are not judged.")]
+Strictness = Annotated[
+    StrictnessName,
+    Option(case_sensitive=False, help="A stricter level passes fewer attacks and fewer people."),
+]
 Tta = Annotated[bool, Option("--tta", help="Average each view with its mirror image.")]
 Json = Annotated[bool, Option("--json", help="Write JSON Lines to standard output.")]
 Data = Annotated[

@@ -78,6 +78,7 @@ def predict(
     backend: options.Backend = options.BackendName.AUTO,
     locator: options.LocatorName = None,
     min_face_size: options.MinFaceSize = MIN_FACE_SIZE,
+    strictness: options.Strictness = options.StrictnessName.BALANCED,
     tta: options.Tta = False,
     save: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write annotated pictures here.")
@@ -96,6 +97,7 @@ def predict(
         locator=locator,
         min_face_size=min_face_size,
         tta=tta,
+        strictness=strictness.value,
         threads=1 if workers > 1 else None,
     )
     rows, failed = [], 0

@@ -27,6 +27,7 @@ def scan(
     backend: options.Backend = options.BackendName.AUTO,
     locator: options.LocatorName = None,
     min_face_size: options.MinFaceSize = MIN_FACE_SIZE,
+    strictness: options.Strictness = options.StrictnessName.BALANCED,
     ray: options.Ray = None,
     json: options.Json = False,
 ) -> None:
@@ -43,7 +44,11 @@ def scan(
             from edgefas.cluster.scanning import on_cluster
         pool = partial(on_cluster, ray)
     settings = DetectorSettings(
-        model=model, backend=backend.value, locator=locator, min_face_size=min_face_size
+        model=model,
+        backend=backend.value,
+        locator=locator,
+        min_face_size=min_face_size,
+        strictness=strictness.value,
     )
     failed, results = 0, os.fdopen(reserve_output(), "w") if ray else None
     for path, scanned in scanner.scan(archive, output, settings, pool):

@@ -4,6 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -38,6 +39,13 @@ class SiteOptions:
         float | None,
         Option(help=f"The smallest face to judge, in pixels. By default {MIN_FACE_SIZE}."),
     ] = None
+    strictness: Annotated[
+        options.StrictnessName | None,
+        Option(
+            case_sensitive=False,
+            help="A stricter level passes fewer attacks and fewer people. By default balanced.",
+        ),
+    ] = None
     mqtt: Annotated[
         str | None, Option(metavar="URL", help="mqtt://user:${PASSWORD}@host/prefix")
     ] = None
@@ -58,7 +66,10 @@ class SiteOptions:
         """
         from edgefas.video.config import load_site
 
-        changes: dict[str, Any] = vars(self) | {"backend": self.backend and self.backend.value}
+        changes: dict[str, Any] = {
+            name: value.value if isinstance(value, Enum) else value
+            for name, value in vars(self).items()
+        }
         return load_site(changes.pop("config"), changes.pop("sources") or (), changes)
 
 
