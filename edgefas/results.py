@@ -65,6 +65,52 @@ class Reason(_Word):
     AMBIGUOUS = "ambiguous"
 
 
+class Hint(_Word):
+    """What the person can do about an uncertain verdict. Each member equals its lower-case name.
+
+    Attributes:
+        COME_CLOSER: The face is too small, or shows too little detail for its size.
+        MOVE_BACK: The face fills the picture, or is cut off by its edge.
+        FIND_LIGHT: The light is too weak, too strong or without colour.
+        HOLD_STILL: The face is blurred.
+        FACE_CAMERA: The head is turned or tilted, or is not in front of the camera.
+        UNCOVER_FACE: Something may cover the face, such as a mask, sunglasses or a hand.
+        MOVE_SLIGHTLY: The picture does not change. Only a track or a decision has this hint.
+        ONE_AT_A_TIME: More than one person was seen. Only a decision has this hint.
+
+    Example:
+        for face in edgefas.Detector().predict("photo.jpg"):
+            if face.hint:
+                print(face.hint.message)
+    """
+
+    COME_CLOSER = "come_closer"
+    MOVE_BACK = "move_back"
+    FIND_LIGHT = "find_light"
+    HOLD_STILL = "hold_still"
+    FACE_CAMERA = "face_camera"
+    UNCOVER_FACE = "uncover_face"
+    MOVE_SLIGHTLY = "move_slightly"
+    ONE_AT_A_TIME = "one_at_a_time"
+
+    @property
+    def message(self) -> str:
+        """A short English sentence to show to the person."""
+        return _MESSAGES[self]
+
+
+_MESSAGES = {
+    Hint.COME_CLOSER: "Come closer.",
+    Hint.MOVE_BACK: "Move back a little.",
+    Hint.FIND_LIGHT: "Find good, even light.",
+    Hint.HOLD_STILL: "Hold still.",
+    Hint.FACE_CAMERA: "Face the camera.",
+    Hint.UNCOVER_FACE: "Uncover your face.",
+    Hint.MOVE_SLIGHTLY: "Move your head a little.",
+    Hint.ONE_AT_A_TIME: "One person at a time, please.",
+}
+
+
 class TruthError(Error, TypeError):
     """A result was tested as if it were true or false.
 
@@ -90,6 +136,7 @@ class Face:
         box: x, y, width and height, in the frame's pixels.
         landmarks: (x, y) of the person's right eye, left eye, nose, and right and left mouth
             corner. It is None if the caller gave the box.
+        hint: What the person can do if the verdict is uncertain, and otherwise None.
 
     Example:
         face = edgefas.Detector().predict("photo.jpg")[0]
@@ -104,6 +151,7 @@ class Face:
     uncertainty: float
     box: tuple[float, float, float, float]
     landmarks: tuple[tuple[float, float], ...] | None
+    hint: Hint | None = None
 
     @property
     def is_live(self) -> bool:
@@ -123,6 +171,7 @@ class Face:
         return asdict(self) | {
             "verdict": self.verdict.value,
             "reason": reason,
+            "hint": self.hint and self.hint.value,
             "is_live": self.is_live,
         }
 

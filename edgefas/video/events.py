@@ -5,7 +5,7 @@ import time
 from dataclasses import asdict, dataclass, field
 from typing import Literal, NoReturn
 
-from edgefas.results import TruthError, Verdict
+from edgefas.results import Hint, TruthError, Verdict
 
 VALID_SECONDS = 1.0
 """How many seconds a `live` event holds at most, from the capture of its frame."""
@@ -22,7 +22,8 @@ class TrackEvent:
         event: "verdict", or "end" for the track's last event.
         camera: The source's name.
         track: The track's number, which is unique for its camera.
-        verdict: The verdict on the track, from all its recent frames.
+        verdict: The verdict on the track, from all its recent frames. In an "end" event it is
+            always uncertain, since the person has gone.
         reason: Why the verdict is uncertain: a face's `Reason`, or "gathering", "stale", "frozen"
             or "ended". It is None for the other verdicts.
         live_probability: The face's `live_probability`.
@@ -35,6 +36,10 @@ class TrackEvent:
         valid_until: The Unix time at which the track stops being live, unless a newer event renews
             it. It is None unless the verdict is live.
         deadline: `valid_until` on this machine's monotonic clock. It is left out of JSON.
+        hint: What the person can do about an uncertain verdict, or None.
+        outcome: In an "end" event, how the visit came out: spoof if the track was ever a spoof,
+            else live if it was ever live, else uncertain. It is None in other events. It is a
+            record of the past, so it must not open a door.
 
     Example:
         for event in edgefas.Stream("door.mp4"):
@@ -56,6 +61,8 @@ class TrackEvent:
     position: float
     valid_until: float | None
     deadline: float | None = field(default=None, repr=False, compare=False)
+    hint: Hint | None = None
+    outcome: Verdict | None = None
 
     def is_live_at(self, now: float) -> bool:
         """Return whether the track is live at a given time.

@@ -18,7 +18,7 @@ from edgefas.video.sources.naming import Sources, is_file, name_sources
 from edgefas.video.sources.reader import Disconnection, Reader, TimedFrame
 from edgefas.video.tracking.alerts import UnfamiliarAlert
 from edgefas.video.tracking.orientation import RotationCheck
-from edgefas.video.tracking.tracker import Sighting, Tracker
+from edgefas.video.tracking.tracker import CameraTracker, Sighting
 
 log = logging.getLogger(__name__)
 FILE_ENDED = "the file ended"
@@ -53,7 +53,7 @@ class Snapshot:
 class _CameraState:
     status: CameraStatus
     reader: Reader
-    tracker: Tracker
+    tracker: CameraTracker
     rotate: int
     rotation: RotationCheck = field(default_factory=RotationCheck)
     unfamiliar: UnfamiliarAlert = field(default_factory=UnfamiliarAlert)
@@ -134,7 +134,7 @@ class Stream:
             _CameraState(
                 self.status[name],
                 Reader(address, self.status[name], decoder_for, self._arrived, self._paced),
-                Tracker(name, self.detector),
+                CameraTracker(name, self.detector),
                 rotate,
             )
             for name, (address, rotate) in self._sources.items()

@@ -38,11 +38,14 @@ class TrackLiveness:
         max_gap: The longest gap between live frames that still shows one and the same person.
         live_face: The face in the last frame that made or kept the track live.
         live_until: The time until which that face may be relied on.
+        breaks: How many signs there have been that the face may be another one. Frames with the
+            same count are one unbroken run of live frames.
     """
 
     def __init__(self, now: float, penalty: float = 0, confirms_all: bool = False) -> None:
         self.balance, self.max_gap = penalty, STALE_SECONDS
         self.live_face: Face | None = None
+        self.breaks = 0
         self.live_until = self._renewed_at = -math.inf
         self._is_live, self._confirms_all = False, confirms_all
         self._live_frames = self._spoof_frames = self._confirmations = 0
@@ -81,6 +84,17 @@ class TrackLiveness:
     def forget_confirmation(self) -> None:
         """Make the next renewal wait for the last stage, since the face may be another one."""
         self._confirmed_at = -math.inf
+        self.breaks += 1
+
+    def suspend(self) -> None:
+        """End `live` until a confirmed frame renews it, since the face jumped or was away."""
+        self.forget_confirmation()
+        self.live_until = -math.inf
+
+    def restart(self) -> None:
+        """Forget all that counted towards `live`, since the face is another. A penalty stays."""
+        self.suspend()
+        self.balance, self._is_live, self._live_at = min(self.balance, 0), False, -math.inf
 
     def note_refusal(self) -> None:
         """Note that the last stage refused a frame that the first had passed.
@@ -105,7 +119,7 @@ class TrackLiveness:
                 forward may no longer hold a face, so it adds to the balance but renews nothing.
         """
         if now - self._live_at > self.max_gap:  # After a gap, it may be another person.
-            self.balance, self._is_live = min(self.balance, 0), False
+            self.restart()
             self._live_frames, self._confirmations, self._moved_at = 0, 0, now
         self.balance = min(self.balance + self._step(now), _MAX_BALANCE)
         self._confirms_all = self._confirms_all and self.balance < _MAX_BALANCE

@@ -1,10 +1,10 @@
-"""Follows the faces in one camera's frames, and reports when a track's verdict changes."""
+"""Follows the faces in one camera's frames, for `Stream`, `Tracker` and `verify` alike."""
 
 import itertools
 import math
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -15,10 +15,10 @@ from edgefas.detector import Detector
 from edgefas.pipeline.boxes import BOX, overlaps
 from edgefas.pipeline.frames import Frame
 from edgefas.pipeline.scores import FaceScores
-from edgefas.results import Face, Verdict
+from edgefas.results import Face, Hint, Verdict
 from edgefas.video.events import TrackEvent
-from edgefas.video.tracking.liveness import STALE_SECONDS, TrackLiveness
-from edgefas.video.tracking.stillness import Stillness
+from edgefas.video.tracking.liveness import FROZEN, STALE_SECONDS, TrackLiveness
+from edgefas.video.tracking.stillness import Box, Stillness
 
 LOST_SECONDS = 1.0
 MAX_FRAME_INTERVAL = 2.5
@@ -33,6 +33,9 @@ _MIN_OVERLAP = 0.2
 _SAME_FACE_OVERLAP, _SAME_FACE_SECONDS = 0.5, 0.25
 """After a larger jump or a longer absence, a track may have passed to another face."""
 _MIN_SIGHTINGS = 2
+
+FaceFilter = Callable[[Box, tuple[int, int]], bool]
+"""Takes a face's box and its frame's width and height, and says whether to follow the face."""
 
 
 class Sighting(NamedTuple):
@@ -50,7 +53,9 @@ class Sighting(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Track:
+class TrackState:
+    """All that is known of one track. It changes with every frame, so it is never handed out."""
+
     number: int
     liveness: TrackLiveness
     last: Sighting
@@ -63,8 +68,23 @@ class _Track:
     reported_at: float = -math.inf
     reported_until: float = -math.inf
     checked_face: Face | None = None
+    outcome: Verdict = Verdict.UNCERTAIN
+
+    def hint(self, verdict: Verdict, reason: str | None) -> Hint | None:
+        """Return what the person can do about the track's present verdict, if anything."""
+        if verdict is not Verdict.UNCERTAIN:
+            return None
+        if reason == FROZEN:
+            return Hint.MOVE_SLIGHTLY
+        return self.last.face.hint if reason == self.last.face.reason else None
+
+    def restart(self) -> None:
+        """Make the track earn `live` again from nothing, since its face is another one."""
+        self.liveness.restart()
+        self.stillness = Stillness()
 
     def expected_box(self, now: float) -> NDArray[np.float64]:
+        """Return where the face should be now, from where it was found and how it moved."""
         shift = self.velocity * min(now - self.located_at, _LOCATE_SECONDS)
         return self.located_box + shift * (1, 1, 0, 0)
 
@@ -88,23 +108,32 @@ class _Track:
         return is_due
 
 
-class Tracker:
+class CameraTracker:
     """Follows the faces in one camera's frames. Times are in seconds, and never run backwards.
 
     Args:
         camera: The name that its events carry.
         detector: Judges the faces. It may be replaced between frames.
+        face_filter: Faces that it turns down are ignored, as if they were not in the frame.
     """
 
-    def __init__(self, camera: str, detector: Detector) -> None:
-        self._camera, self.detector = camera, detector
-        self._tracks: list[_Track] = []
+    def __init__(
+        self, camera: str, detector: Detector, face_filter: FaceFilter | None = None
+    ) -> None:
+        self._camera, self.detector, self._face_filter = camera, detector, face_filter
+        self._frame_size = 0, 0
+        self._tracks: list[TrackState] = []
         self._numbers = itertools.count(1)
         self._located_at = self._frame_at = -math.inf
         self._intervals: deque[float] = deque(maxlen=5)
-        self._followed: list[_Track] = []
+        self._followed: list[TrackState] = []
         # These outlive a track, so that an attacker gains nothing by leaving and coming back.
         self._penalty, self._penalty_until, self._confirm_all_until = 0.0, -math.inf, -math.inf
+
+    @property
+    def in_view(self) -> Sequence[TrackState]:
+        """The tracks whose faces were in the last frame, in the order of those faces."""
+        return self._followed
 
     @property
     def sightings(self) -> list[Sighting]:
@@ -127,16 +156,28 @@ class Tracker:
         if 0 < now - self._frame_at <= MAX_FRAME_INTERVAL:
             self._intervals.append(now - self._frame_at)
         self._frame_at = now
+        if frame.size != self._frame_size:  # Old boxes say nothing about who is where now.
+            self._frame_size, self._located_at = frame.size, -math.inf
+            for track in self._tracks:
+                track.restart()
         if found is None and self._may_skip_locator(now):
             boxes = [track.expected_box(now) for track in self._followed]
             scores = self.detector.scores(frame, boxes) if boxes else []
             for track, item in zip(self._followed, scores, strict=True):
                 track.last = Sighting(track.number, self.detector.policy.judge(item), item)
         else:
-            self._associate(self.detector.scores(frame) if found is None else found, now)
+            found = self.detector.scores(frame) if found is None else found
+            self._associate([item for item in found if self._is_wanted(item)], now)
         for track in self._followed:
             self._add_to_liveness(track, frame, now)
+            verdict, _ = track.liveness.verdict(now)
+            if verdict is not Verdict.UNCERTAIN and track.outcome is not Verdict.SPOOF:
+                track.outcome = verdict
         return [track.last.face for track in self._followed]
+
+    def _is_wanted(self, scores: FaceScores) -> bool:
+        x, y, width, height = scores.face[BOX]
+        return not self._face_filter or self._face_filter((x, y, width, height), self._frame_size)
 
     def _allowed_gap(self, min_seconds: float) -> float:
         """Return a time limit, stretched for a slow camera. One long gap does not stretch it."""
@@ -161,7 +202,7 @@ class Tracker:
                 return False
         return True
 
-    def _add_to_liveness(self, track: _Track, frame: Frame, now: float) -> None:
+    def _add_to_liveness(self, track: TrackState, frame: Frame, now: float) -> None:
         """Count the track's newest sighting, after asking the last stage if that is needed."""
         _, face, scores = track.last
         liveness, stillness, policy = track.liveness, track.stillness, self.detector.policy
@@ -186,7 +227,9 @@ class Tracker:
         else:
             liveness.add_other(face, now)
 
-    def _matches(self, boxes: NDArray[np.float64], now: float) -> dict[int, tuple[_Track, float]]:
+    def _matches(
+        self, boxes: NDArray[np.float64], now: float
+    ) -> dict[int, tuple[TrackState, float]]:
         """Match boxes to tracks greedily. Return each box's track and overlap, by its index."""
         expected = np.array([track.expected_box(now) for track in self._tracks]).reshape(-1, 4)
         overlap, matches = overlaps(boxes, expected), {}
@@ -213,7 +256,7 @@ class Tracker:
             if track:
                 absence = now - track.located_at
                 if overlap < _SAME_FACE_OVERLAP or absence > _SAME_FACE_SECONDS:
-                    track.liveness.forget_confirmation()
+                    track.liveness.suspend()
                 track.last = sighting
                 track.sightings += 1
                 track.velocity = (box - track.located_box) / max(absence, 1e-3)
@@ -221,12 +264,12 @@ class Tracker:
                 liveness = TrackLiveness(
                     now, min([0, *lost, self._carried_penalty(now)]), now < self._confirm_all_until
                 )
-                self._tracks.append(track := _Track(number, liveness, sighting, now))
+                self._tracks.append(track := TrackState(number, liveness, sighting, now))
             track.located_box, track.located_at = box, now
             self._followed.append(track)
 
     def _event(
-        self, kind: Literal["verdict", "end"], track: _Track, now: float, unix_time: float
+        self, kind: Literal["verdict", "end"], track: TrackState, now: float, unix_time: float
     ) -> TrackEvent:
         liveness, face = track.liveness, track.last.face
         verdict, reason = (Verdict.UNCERTAIN, "ended") if kind == "end" else liveness.verdict(now)
@@ -236,8 +279,9 @@ class Tracker:
             until, deadline = unix_time + left, time.monotonic() + left
         scores = face.live_probability, face.confidence, face.nearest, face.uncertainty
         times = unix_time, now, until, deadline
+        advice = (None, track.outcome) if kind == "end" else (track.hint(verdict, reason), None)
         return TrackEvent(
-            kind, self._camera, track.number, verdict, reason, *scores, face.box, *times
+            kind, self._camera, track.number, verdict, reason, *scores, face.box, *times, *advice
         )
 
     def current(self, now: float, unix_time: float) -> list[TrackEvent]:
@@ -248,6 +292,26 @@ class Tracker:
             unix_time: The Unix time of `now`. It only labels the events.
         """
         return [self._event("verdict", t, now, unix_time) for t in self._tracks if t.reported]
+
+    def end_lost(self, now: float, end_all: bool = False) -> list[TrackState]:
+        """End the tracks whose faces have been gone for too long, and return them.
+
+        Args:
+            now: The time, which goes on between a camera's frames.
+            end_all: Whether to end every track, as when the source is lost.
+        """
+        allowed = self._allowed_gap(LOST_SECONDS)
+        lost = [track for track in self._tracks if end_all or now - track.located_at > allowed]
+        for track in lost:
+            self._tracks.remove(track)
+            self._located_at = -math.inf
+            self._followed = [other for other in self._followed if other is not track]
+            # Only a track's own spoofs prolong the penalty. Otherwise passers-by would hand it on
+            # for ever.
+            if track.liveness.has_spoofed:
+                self._penalty = min(track.liveness.balance, self._carried_penalty(now))
+                self._penalty_until = now + _PENALTY_SECONDS
+        return lost
 
     def changes(self, now: float, unix_time: float, end_all: bool = False) -> Iterator[TrackEvent]:
         """Report what has changed. Call it after each frame, and when none comes.
@@ -260,17 +324,14 @@ class Tracker:
         Yields:
             New verdicts, renewals of `live`, and the ends of tracks.
         """
-        for track in list(self._tracks):
-            if end_all or now - track.located_at > self._allowed_gap(LOST_SECONDS):
-                self._tracks.remove(track)
-                self._located_at, self._followed = -math.inf, []
-                # Only a track's own spoofs prolong the penalty. Otherwise passers-by would hand it
-                # on for ever.
-                if track.liveness.has_spoofed:
-                    self._penalty = min(track.liveness.balance, self._carried_penalty(now))
-                    self._penalty_until = now + _PENALTY_SECONDS
-                if track.reported:
-                    yield self._event("end", track, now, unix_time)
+        for track in self.end_lost(now, end_all):
+            if track.reported:
+                yield self._event("end", track, now, unix_time)
+        for track in self._tracks:
             # One sighting alone may be the locator's mistake.
-            elif track.sightings >= _MIN_SIGHTINGS and track.take_due_event(now):
+            if track.sightings >= _MIN_SIGHTINGS and track.take_due_event(now):
                 yield self._event("verdict", track, now, unix_time)
+
+
+Tracker = CameraTracker
+"""The name under which benchmarks/stream.py imports it."""

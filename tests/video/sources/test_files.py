@@ -13,7 +13,7 @@ from edgefas.bundle import Bundle
 from edgefas.pipeline.frames import as_frame
 from edgefas.pipeline.views import Views
 from edgefas.video.sources.decoding import decode_on_cpu
-from edgefas.video.tracking.tracker import Tracker
+from edgefas.video.tracking.tracker import CameraTracker
 from tests.toy_stages import TOY, with_limits
 from tests.video import rig
 from tests.video.rig import frames_of, tracks_of
@@ -72,7 +72,7 @@ def test_live_is_never_renewed_on_the_phone_that_replaces_a_person(shared, detec
         frames_of(shared / f"data/video/door_{name}.mp4", 28) for name in ("live", "attack")
     )
     for cut in range(18, 28):
-        tracker, events = Tracker("door", detector), []
+        tracker, events = CameraTracker("door", detector), []
         for index, image in enumerate(live[:cut] + attack[:12]):
             tracker.update(as_frame(image), index / 30)
             events += tracker.changes(index / 30, index / 30)

@@ -19,7 +19,7 @@ from edgefas.pipeline.scores import FaceScores
 from edgefas.pipeline.views import Quality
 from edgefas.video.events import as_record, has_expired
 from edgefas.video.tracking.alerts import UnfamiliarAlert
-from edgefas.video.tracking.tracker import Tracker
+from edgefas.video.tracking.tracker import CameraTracker
 
 LIMITS = Thresholds(live_logit=1, spoof_logit=-1, min_face_logit=-9, max_distance=100)
 POLICY = Policy(Gates(), [LIMITS], [GaussianName(name="live", live=True)])
@@ -57,7 +57,7 @@ class Scripted:
 def play(script, rate=30, place=lambda index: 0, detector=None):
     """A letter for each frame. A space is a frame with no face, where any box would read live."""
     detector = detector or Scripted()
-    tracker, events = Tracker("door", detector), []
+    tracker, events = CameraTracker("door", detector), []
     for index, kind in enumerate(script):
         now = index / rate
         events += tracker.changes(now, now)  # A camera's time goes on between its frames.
@@ -219,7 +219,7 @@ def test_the_locator_rests_only_while_faces_stay_put():
 
 
 def test_memory_is_flat_over_100_000_frames_of_short_lived_faces():
-    tracker, sizes = Tracker("door", Scripted()), []
+    tracker, sizes = CameraTracker("door", Scripted()), []
     for index in range(100_000):
         if index in (90_000, 91_000, 99_999):  # tracing is slow, so only the end is traced
             tracemalloc.start()
