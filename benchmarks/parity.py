@@ -1,4 +1,7 @@
-"""Each form of a bundle against its float checkpoints on the test frames, all on ONNX Runtime."""
+"""Compares each variant of a bundle with its float checkpoints on the test frames.
+
+Every variant runs on ONNX Runtime.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -25,40 +28,44 @@ _VARIANTS: tuple[Variant, ...] = ("int8", "int8-tensorrt", "fp16")
 Run = tuple[Bundle, FeatureTable]
 
 
-def _runs(stage: Bundle, checkpoint: Path, cuts: list[FaceViews]) -> dict[str, Run]:
-    """The stage in each form, with that form's correction in the place of the stored one's."""
+def _runs(stage: Bundle, checkpoint: Path, face_views: list[FaceViews]) -> dict[str, Run]:
+    """Run the checkpoint and each variant on the faces, and time INT8 against the checkpoint.
+
+    Each result's stage holds that variant's correction in place of the stored precision's.
+    """
     network, described = load_network(checkpoint), stage.description
     exact = Network(trace(network, network.size, BACKBONE_OUTPUTS).SerializeToString())
     variants = {"checkpoint": (Session(exact, "fp32"), Correction.none(described.views.count))}
     for variant in (variant for variant in _VARIANTS if variant in described.corrections):
         variants[variant] = Session(Network(stage.network), variant), described.corrections[variant]
     sessions = {"edgefas": variants["int8"][0], "checkpoint": variants["checkpoint"][0]}
-    calls = {name: partial(session, cuts[0].pixels) for name, session in sessions.items()}
+    calls = {name: partial(session, face_views[0].pixels) for name, session in sessions.items()}
     report(f"{checkpoint.name} on one face", race(calls, 1))
     return {
         name: (
             stage.changed(corrections={described.precision: correction}),
-            FeatureTable.of(cuts, session),
+            FeatureTable.of(face_views, session),
         )
         for name, (session, correction) in variants.items()
     }
 
 
 def main(manifests: list[str], model: Path) -> None:
-    """MODEL is a bundle with INT8 weights, and the checkpoints of its training beside it."""
+    """Compare MODEL, an INT8 bundle, with the checkpoints that its training left beside it."""
     bundle = Bundle.load(model)
     frames = [s for s in load_samples(manifests) if s.split == "test" and not s.is_crop]
-    cuts = list(first_cuts(bundle, frames))
-    runs = _runs(bundle, checkpoint_of(model), cuts)
+    face_views = list(first_cuts(bundle, frames))
+    runs = _runs(bundle, checkpoint_of(model), face_views)
     if bundle.second:
-        cuts = list(cut_again(cuts, bundle.second.description.views))
-        seconds = _runs(bundle.second, checkpoint_of(model, 1), cuts)
+        face_views = list(cut_again(face_views, bundle.second.description.views))
+        second_runs = _runs(bundle.second, checkpoint_of(model, 1), face_views)
         for name, (first, table) in runs.items():
-            second, answers = seconds.get(name, seconds["fp16"])  # as TensorRT pairs them
-            runs[name] = replace(first, second=second), replace(table, second=answers)
+            # On TensorRT, a second stage with no INT8 variant runs in FP16.
+            second, second_table = second_runs.get(name, second_runs["fp16"])
+            runs[name] = replace(first, second=second), replace(table, second=second_table)
 
-    print(f"{len(cuts)} frames")
-    print("| Form | Verdicts as the checkpoint's | As `int8`'s | AUC | Uncertain |")
+    print(f"{len(face_views)} frames")
+    print("| Variant | Verdicts as the checkpoint's | As `int8`'s | AUC | Uncertain |")
     verdicts, rest = {}, {}
     for name, (corrected, table) in runs.items():
         faces = table.judge(corrected)

@@ -1,4 +1,4 @@
-"""Export from end to end."""
+"""Implements `edgefas.export`, which turns a bundle or a checkpoint into a checked bundle."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from edgefas.exporting.standalone import standalone
 from edgefas.fitting.lineage import check_export_destination
 from edgefas.fitting.stages import cut_again, first_cuts
 from edgefas.graphs.derive import derive
-from edgefas.graphs.networks import BACKBONE_OUTPUTS, Variant
+from edgefas.graphs.networks import BACKBONE_OUTPUTS, StoredPrecision, Variant
 from edgefas.graphs.transformer import is_transformer
 from edgefas.pipeline.scores import Correction
 
@@ -31,19 +31,32 @@ _VIEW_NAMES = ("face", "face-and-context")
 
 @dataclass(frozen=True)
 class Export:
-    """The bundle that was written, and how each form of each stage differs from float."""
+    """The result of `edgefas.export`.
+
+    Attributes:
+        bundle: The bundle that was written.
+        parity: How each variant of each stage differs from its float network.
+
+    Example:
+        result = edgefas.export("footage/", "door.edgefas")
+        print([row.variant for row in result.parity], result.bundle.description.precision)
+    """
 
     bundle: Bundle
     parity: list[Parity]
 
 
 def _from_checkpoint(checkpoint: Path) -> tuple[Path, Bundle, list[onnx.ModelProto]]:
-    """A checkpoint's Gaussians and thresholds are in the bundle that was written beside it."""
+    """Return the path of the bundle beside a checkpoint, that bundle, and each stage's network.
+
+    A checkpoint holds only weights, so the Gaussians and thresholds come from the bundle.
+    """
     with needs_extra("train"):
         from edgefas.training.checkpoint import checkpoint_of
         from edgefas.training.export import trace
         from edgefas.training.trainer import load_network
-    load_network(checkpoint)  # so that a wrong file is named, and not the bundle beside it
+    # If the file is no checkpoint, the error must name it, and not the bundle beside it.
+    load_network(checkpoint)
     path = checkpoint.with_suffix("")
     if not path.exists() and checkpoint_of(path.with_suffix(""), 1) == checkpoint:
         path = path.with_suffix("")
@@ -53,24 +66,29 @@ def _from_checkpoint(checkpoint: Path) -> tuple[Path, Bundle, list[onnx.ModelPro
 
 
 def _float_stage(
-    stage: Bundle, model: onnx.ModelProto, cuts: list[FaceViews], precision: str, is_trained: bool
+    stage: Bundle,
+    model: onnx.ModelProto,
+    face_views: list[FaceViews],
+    precision: StoredPrecision,
+    is_checkpoint: bool,
 ) -> FloatStage:
     described = stage.description
     # Ranges are averaged over batches, so each batch draws from the whole data.
-    fitted = [cut.pixels for cut in cuts[::2]]
+    fitted = [face.pixels for face in face_views[::2]]
     count = len(fitted) // _FACES_PER_BATCH
     blank = {precision: Correction.none(described.views.count)}
     draft = replace(stage, second=None).changed(precision=precision, corrections=blank)
     # A transformer was quantised from its exact weights on varied pictures. Doing it again from
     # the rounded weights, on one site's pictures, could only add error.
-    is_kept = not is_trained and described.precision == "int8" and is_transformer(model.graph)
+    is_kept = not is_checkpoint and described.precision == "int8" and is_transformer(model.graph)
     return FloatStage(
         model,
         (np.concatenate(fitted[start::count]) for start in range(count)),
-        cuts,
+        face_views,
         lambda graph: replace(draft, network=graph),
-        # A bundle's FP32 form is itself a step from the checkpoint that its thresholds belong to.
-        None if is_trained else described.corrections.get("fp32"),
+        # A bundle's FP32 variant has rounded weights, so it needs its own correction to match the
+        # checkpoint on which the thresholds were set.
+        None if is_checkpoint else described.corrections.get("fp32"),
         stage.network if is_kept else None,
     )
 
@@ -80,32 +98,37 @@ def export(
     output: StrPath,
     *,
     model: StrPath | None = None,
-    precision: str = "int8",
+    precision: StoredPrecision = "int8",
     locator: StrPath | None = None,
 ) -> Export:
-    """Write a bundle with INT8 or FP32 weights, if all its forms pass the parity gate.
+    """Write a bundle with INT8 or FP32 weights, if all its variants pass the parity gate.
 
     Args:
         data: Pictures or videos, which need no labels. INT8 is calibrated on half their faces, and
             the gate judges the other half.
         output: The bundle to write.
-        model: A bundle, or a checkpoint with its bundle beside it. By default the starter.
-        precision: Of the stored weights, "int8" or "fp32".
-        locator: As for a Detector.
+        model: A bundle, or a checkpoint with its bundle beside it. The default is the starter.
+        precision: The precision of the stored weights, "int8" or "fp32".
+        locator: The face locator, as for a `Detector`.
 
     Returns:
         The bundle, and the gate's figures.
 
     Raises:
-        InputError: There are too few faces, or `output` holds a model that would be lost.
-        ModelError: The model cannot be read, or a form has drifted from the float network.
+        InputError: There are too few usable faces, `precision` is unknown, or `output` holds a
+            model that would be lost.
+        ModelError: The model cannot be read, or a variant has drifted from the float network.
+
+    Example:
+        result = edgefas.export("footage/", "door.edgefas")
+        detector = edgefas.Detector(result.bundle)
     """
     if precision not in ("int8", "fp32"):
         raise InputError(
             f"A bundle stores int8 or fp32, not {precision!r}. FP16 derives from either."
         )
     path, output = checked_path(model or STARTER, "model"), checked_path(output, "output")
-    if is_trained := path.suffix == ".safetensors":
+    if is_checkpoint := path.suffix == ".safetensors":
         path, source, networks = _from_checkpoint(path)
     else:
         source = Bundle.load(path)
@@ -114,31 +137,31 @@ def export(
 
     samples = load_samples(data, 32, "any")
     samples = spread_over([sample for sample in samples if sample.split != "test"], MAX_FACES)
-    cuts = [list(first_cuts(source, samples, locator))]
-    if len(cuts[0]) < _MIN_FACES:
+    face_views = [list(first_cuts(source, samples, locator))]
+    if len(face_views[0]) < _MIN_FACES:
         raise InputError(
-            f"The data has {len(cuts[0])} faces, and an export needs {_MIN_FACES}. Add more."
+            f"The data has {len(face_views[0])} faces, and an export needs {_MIN_FACES}. Add more."
         )
     if source.second:
-        cuts.append(list(cut_again(cuts[0], source.second.description.views)))
+        face_views.append(list(cut_again(face_views[0], source.second.description.views)))
 
-    parts = zip(source.stages, networks, cuts, strict=True)
+    parts = zip(source.stages, networks, face_views, strict=True)
     bundle, parity = build_bundle(
-        [_float_stage(*part, precision, is_trained) for part in parts], precision
+        [_float_stage(*part, precision, is_checkpoint) for part in parts], precision
     )
     bundle.save(output)
     return Export(bundle, parity)
 
 
 def write_onnx(bundle: Bundle, folder: StrPath) -> list[Path]:
-    """Write a plain ONNX file for each stage, each of its forms, and each number of views.
+    """Write a plain ONNX file for each stage, each of its variants, and each number of views.
 
     Args:
         bundle: The model.
         folder: Where the files go. The second stage's names start with "second.".
 
     Returns:
-        Their paths.
+        The paths of the files.
     """
     paths = []
     for prefix, stage in zip(_STAGE_PREFIXES, bundle.stages, strict=False):

@@ -75,7 +75,7 @@ def test_a_bundle_is_quantised_again_on_the_users_pictures(cli, site, tmp_path, 
     assert (new.verdict, new.confidence) == (old.verdict, pytest.approx(old.confidence, rel=0.15))
 
 
-def test_each_stage_passes_the_gate_in_the_forms_that_it_has(mixed, exported, portrait):
+def test_each_stage_passes_the_gate_in_the_variants_that_it_has(mixed, exported, portrait):
     result, path = exported
     second_variants = ["int8", "fp16", "fp32"]
     assert [(parity.stage, parity.variant) for parity in result.parity] == [
@@ -121,7 +121,7 @@ def test_an_export_keeps_a_calibrated_bundle(site, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("spoilt", "name"), [(0, "int8 form"), (1, "int8 form of the second stage")]
+    ("spoilt", "name"), [(0, "int8 variant"), (1, "int8 variant of the second stage")]
 )
 def test_bad_int8_scales_are_refused(two_stage_bundle, site, tmp_path, monkeypatch, spoilt, name):
     networks = [onnx.load_model_from_string(stage.network) for stage in two_stage_bundle.stages]
@@ -182,7 +182,7 @@ def test_engines_ahead_of_time(gpu, cli):
     assert "Building" not in cli("export", "--model", TOY, "--engines").err
 
 
-def test_the_probes_never_change():
+def test_the_golden_inputs_never_change():
     assert [int(golden_inputs(size).sum()) for size in (32, 128)] == [1295293, 20812456]
 
 

@@ -1,1 +1,1 @@
-"""Giving a model the form that each target needs, without changing what it says."""
+"""Quantises a model, and checks that each of its variants still gives the same verdicts."""

@@ -1,4 +1,4 @@
-"""From float networks to a bundle that has passed the parity gate. Training and export use this."""
+"""Builds from float networks a bundle that passes the parity gate, for training and export."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -11,44 +11,49 @@ from edgefas.bundle import Bundle
 from edgefas.data.faces import FaceViews
 from edgefas.exporting.parity import Comparison, Parity
 from edgefas.exporting.quantise import quantise
+from edgefas.graphs.networks import StoredPrecision
 from edgefas.pipeline.scores import Correction
 
 
 @dataclass(frozen=True)
 class FloatStage:
-    """What one stage is built from."""
+    """What one stage of a bundle is built from.
+
+    Attributes:
+        model: The float network. Quantising changes it.
+        batches: The pictures that calibrate INT8.
+        face_views: The faces on which the variants are compared. A second stage must get the same
+            faces as the first, cut to its own views.
+        draft: Makes the stage, with its Gaussians, from the serialised network that it will store.
+        base: The correction that `model` needs, if it is not the trained network itself.
+        quantised: An INT8 graph of `model` to store as it is, in place of a new one.
+    """
 
     model: onnx.ModelProto
-    """Its float network. Quantising changes it."""
     batches: Iterable[NDArray[np.uint8]]
-    """Pictures that calibrate INT8."""
-    cuts: Sequence[FaceViews]
-    """The faces on which its forms are compared. `cut_again` gives a second stage the first's."""
+    face_views: Sequence[FaceViews]
     draft: Callable[[bytes], Bundle]
-    """Makes the stage, with its Gaussians, around the network that it will store."""
     base: Correction | None = None
-    """The correction that `model` needs, if it is not the trained network itself."""
     quantised: bytes | None = None
-    """An INT8 graph of `model` to store as it is, in place of a new one."""
 
 
 def build_bundle(
     stages: Sequence[FloatStage],
-    precision: str,
+    precision: StoredPrecision,
     finish: Callable[[Bundle], Bundle] = lambda bundle: bundle,
 ) -> tuple[Bundle, list[Parity]]:
-    """Quantise each stage, fit a correction for each of its forms, and apply the parity gate.
+    """Quantise each stage, fit a correction for each of its variants, and apply the parity gate.
 
     Args:
         stages: The first stage, and the second if there is one.
-        precision: Of the stored weights, "int8" or "fp32".
+        precision: The precision of the stored weights, "int8" or "fp32".
         finish: Sets the thresholds of the whole bundle, once the corrections are known.
 
     Returns:
-        The bundle, and how each form of each stage differs from its float network.
+        The bundle, and how each variant of each stage differs from its float network.
 
     Raises:
-        ModelError: A form has drifted from its float network.
+        ModelError: A variant has drifted from its float network.
         InputError: Most of the faces fail the quality gates.
     """
     comparisons = []
@@ -56,7 +61,7 @@ def build_bundle(
         reference = graph = stage.model.SerializeToString()
         if precision == "int8":
             graph = stage.quantised or quantise(stage.model, stage.batches).SerializeToString()
-        comparisons.append(Comparison(reference, stage.draft(graph), stage.cuts, stage.base))
+        comparisons.append(Comparison(reference, stage.draft(graph), stage.face_views, stage.base))
     first, *later = comparisons
     if not later:
         bundle = finish(first.corrected())

@@ -1,7 +1,7 @@
-"""INT8 for a transformer's linear layers. Attention, norms and the residual sums stay float.
+"""Quantises a transformer's linear layers to INT8. Attention, norms and residual sums stay float.
 
-Every scale is fixed here, so a picture's result does not depend on the others in its batch.
-A few channels are up to a hundred times louder than the rest, above all in the register tokens.
+Every scale is fixed here, so a picture's result does not depend on the others in its batch. A few
+outlier channels are up to a hundred times larger than the rest, above all in the register tokens.
 So each channel is first centred and scaled by the layer that writes it, and the weights that read
 it are changed to match, as in SmoothQuant (Xiao et al.).
 """
@@ -22,20 +22,24 @@ from edgefas.graphs.transformer import Linear, find_attentions, find_linears, si
 from edgefas.graphs.wiring import Wiring, replace_nodes
 
 _MAX_PAIR = 127
-"""An x86 without VNNI adds the products of inputs 2k and 2k + 1 in 16 bits, which saturate unless
-their two weights sum to at most this. That leaves finer steps than seven bits for each would."""
+"""The largest sum of the weights of inputs 2k and 2k + 1.
+
+An x86 without VNNI adds their two products in 16 bits, and a larger sum could saturate. Limiting
+the pair leaves finer steps than limiting each weight to seven bits would.
+"""
 _FEEDBACK = 0.25
 """About this share of the weights' rounding noise is left after error feedback."""
 _HEADROOM = 1.15
 """Ranges are this much wider than the calibration pictures need. Clipping costs far more than
 rounding does: with ranges 15% too narrow, DINOv2's error is seven times as large."""
 _CLASS_TOKEN_REPEATS = 5
-"""The class token is one row in about ninety, but decides much of the result."""
-_MAX_BATCH = 16  # every layer's input is in memory at once
+"""Extra copies of the class token in the statistics. It is one row in about ninety, but decides
+much of the result."""
+_MAX_BATCH = 16  # It is small because every layer's input is in memory at once.
 
 
 class _Statistics:
-    """Each channel's range and mean, and the covariance, of one layer's input."""
+    """Collects the range and mean of each channel of one layer's input, and their covariance."""
 
     def __init__(self, channels: int) -> None:
         self.low = np.full(channels, np.inf, np.float32)
@@ -65,25 +69,25 @@ def _affine_parameters(wiring: Wiring, name: str) -> list[tuple[onnx.NodeProto, 
 
     Each is a node and the place of its input. The list is empty if there are none.
     """
-    writer = wiring.writers[name]
-    if len(wiring.readers[name]) > 1:
+    producer = wiring.producers[name]
+    if len(wiring.consumers[name]) > 1:
         return []
-    if writer.op_type == "LayerNormalization" and len(writer.input) == 3:
-        return [(writer, 1), (writer, 2)]
+    if producer.op_type == "LayerNormalization" and len(producer.input) == 3:
+        return [(producer, 1), (producer, 2)]
     for attention in find_attentions(wiring):
         if attention.output == name:  # a weighted mean of the values, the last third of a layer
-            bias = wiring.writers[attention.split.input[0]]
-            return [(wiring.writers[bias.input[0]], 1), (bias, 1)]
+            bias = wiring.producers[attention.split.input[0]]
+            return [(wiring.producers[bias.input[0]], 1), (bias, 1)]
     return []
 
 
 def _is_scaling(wiring: Wiring, node: onnx.NodeProto) -> bool:
-    is_private = len(wiring.readers[node.output[0]]) == 1
+    is_private = len(wiring.consumers[node.output[0]]) == 1
     return is_private and node.op_type == "Mul" and node.input[1] in wiring.constants
 
 
 def _pair_sums(weights: Floats) -> Floats:
-    """For each pair of neighbouring inputs, the largest magnitude that its weights can sum to."""
+    """Return for each pair of neighbouring inputs the largest magnitude that its weights sum to."""
     even, odd = weights[0::2], weights[1::2]
     return np.maximum(np.abs(even + odd), np.maximum(np.abs(even), np.abs(odd)))
 
@@ -105,26 +109,26 @@ def _input_grid(low: Floats, high: Floats) -> tuple[np.float32, np.uint8]:
     return step, np.uint8(max(np.ceil(-bottom / step), 1))
 
 
-def _spreads(low: Floats, high: Floats, variances: Floats, weights: Floats) -> Floats:
+def _smoothing_scales(low: Floats, high: Floats, variances: Floats, weights: Floats) -> Floats:
     """Choose what to divide each channel by, for the least rounding noise in the layer's output.
 
-    Dividing by less rounds the channel more finely, and its weights more coarsely.
+    A smaller divisor rounds the channel more finely, and its weights more coarsely.
     """
     power = np.square(weights).sum(1).clip(1e-20)
-    reaches = np.maximum(high, -low)
-    reaches = reaches.clip(1e-3 * reaches.max() + 1e-12)
-    # These spreads would balance the two noises, if no channel had to fit within the range.
+    magnitudes = np.maximum(high, -low)
+    magnitudes = magnitudes.clip(1e-3 * magnitudes.max() + 1e-12)
+    # These scales would balance the two noises, if no channel had to fit within the range.
     balanced = ((variances + variances.mean() / 100 + 1e-20) / (power + power.mean() / 100)) ** 0.25
-    balanced = (balanced / np.median(balanced / reaches)).astype(np.float32)
+    balanced = (balanced / np.median(balanced / magnitudes)).astype(np.float32)
 
-    def noise(spreads: Floats) -> float:
-        step, _ = _input_grid(low / spreads, high / spreads)
-        steps = _pair_sums(weights * spreads[:, None]).max(0) / _MAX_PAIR
-        of_weights = _FEEDBACK * np.square(steps).sum() * (variances / spreads**2).sum()
-        return float(step**2 * (power * spreads**2).sum() + of_weights)
+    def noise(scales: Floats) -> float:
+        step, _ = _input_grid(low / scales, high / scales)
+        steps = _pair_sums(weights * scales[:, None]).max(0) / _MAX_PAIR
+        of_weights = _FEEDBACK * np.square(steps).sum() * (variances / scales**2).sum()
+        return float(step**2 * (power * scales**2).sum() + of_weights)
 
-    spreads = min((np.maximum(reaches, balanced * 1.3**n) for n in range(-3, 10)), key=noise)
-    return spreads / np.median(spreads)  # near 1, which keeps FP16 in range
+    scales = min((np.maximum(magnitudes, balanced * 1.3**n) for n in range(-3, 10)), key=noise)
+    return scales / np.median(scales)  # Scales near 1 keep the FP16 variant in range.
 
 
 def _quantise_linear(wiring: Wiring, linear: Linear, seen: _Statistics) -> list[onnx.NodeProto]:
@@ -134,27 +138,25 @@ def _quantise_linear(wiring: Wiring, linear: Linear, seen: _Statistics) -> list[
     covariance, earlier = seen.covariance, _affine_parameters(wiring, source)
     centres = (seen.high + seen.low) / 2 if earlier else np.zeros_like(seen.low)
     low, high = _HEADROOM * (seen.low - centres), _HEADROOM * (seen.high - centres)
-    spreads = _spreads(low, high, covariance.diagonal().clip(0), weights)
-    nodes, writer = [], wiring.writers[source]
+    scales = _smoothing_scales(low, high, covariance.diagonal().clip(0), weights)
+    nodes, producer = [], wiring.producers[source]
     if earlier:
         gains, offsets = (wiring.value(node.input[place]).copy() for node, place in earlier)
-        own = slice(-len(spreads), None)
-        gains[..., own] /= spreads
-        offsets[own] = (offsets[own] - centres) / spreads
+        own = slice(-len(scales), None)
+        gains[..., own] /= scales
+        offsets[own] = (offsets[own] - centres) / scales
         for (node, place), values in zip(earlier, (gains, offsets), strict=True):
             wiring.set_input(node, place, values)
-    elif _is_scaling(wiring, writer):  # as in a graph that was quantised before
-        wiring.set_input(writer, 1, wiring.value(writer.input[1]) / spreads)
+    elif _is_scaling(wiring, producer):  # as in a graph that was quantised before
+        wiring.set_input(producer, 1, wiring.value(producer.input[1]) / scales)
     else:
-        factors = constant(graph, f"{output}_gains", 1 / spreads)
+        factors = constant(graph, f"{output}_gains", 1 / scales)
         nodes.append(helper.make_node("Mul", [source, factors], [f"{output}_smooth"]))
         source = f"{output}_smooth"
-    step, zero = _input_grid(low / spreads, high / spreads)
+    step, zero = _input_grid(low / scales, high / scales)
 
-    levels, steps = _round_weights(
-        weights * spreads[:, None], covariance / np.outer(spreads, spreads)
-    )
-    bias = bias + seen.mean @ weights - (seen.mean - centres) / spreads @ (levels * steps)
+    levels, steps = _round_weights(weights * scales[:, None], covariance / np.outer(scales, scales))
+    bias = bias + seen.mean @ weights - (seen.mean - centres) / scales @ (levels * steps)
     wiring.set_input(linear.bias, 1, bias.astype(np.float32))
     grid = [constant(graph, f"{output}_step", step), constant(graph, f"{output}_zero", zero)]
     stored = [
@@ -172,7 +174,10 @@ def _quantise_linear(wiring: Wiring, linear: Linear, seen: _Statistics) -> list[
 
 
 def _dequantised_pixels(graph: onnx.GraphProto) -> dict[str, list[onnx.NodeProto]]:
-    """Every stored INT8 graph starts like this, and the other forms rely on it."""
+    """Return the change that makes the graph start by dequantising its pixels.
+
+    Every stored INT8 graph starts like this, and deriving the other variants relies on it.
+    """
     image = next(node.output[0] for node in graph.node if node.op_type == "Transpose")
     grid = [
         constant(graph, "pixels_step", np.float32(PIXEL_SCALE)),
@@ -212,7 +217,7 @@ def quantise_transformer(model: onnx.ModelProto, batches: Sequence[NDArray[np.ui
         for name, tokens in tensors.items():
             seen[name].add(tokens)
     changes = _dequantised_pixels(graph)
-    # Last first, since smoothing a layer's input changes the float weights of the one before.
+    # The last layer goes first, since smoothing its input changes the weights of the one before.
     for linear in reversed(linears):
         changes[linear.product.output[0]] = _quantise_linear(
             wiring, linear, seen[linear.product.input[0]]

@@ -1,4 +1,4 @@
-"""The parity gate: every form of a network against the float one that it came from."""
+"""Applies the parity gate, which compares every variant of a network with the float network."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from edgefas.pipeline.policy import capture_fault
 from edgefas.pipeline.scores import Correction
 
 MAX_FACES = 800
-"""Their views are held in memory while the forms are compared."""
+"""The most faces to compare the variants on, since all their views are held in memory."""
 _MAX_CHANGED = 0.02
 _MAX_TURNED_LIVE = 0.01
 _MAX_ATTACKS_TURNED_LIVE = 0.0025
@@ -35,7 +35,13 @@ _SURE_LOGIT = 5
 
 
 def variants_of(stage: Bundle) -> tuple[Variant, ...]:
-    """Return the forms that a stage's network has. `int8-arm` gives the very numbers of `int8`."""
+    """Return the variants that the gate compares for a stage.
+
+    `int8-arm` is left out, since it gives the same numbers as `int8`.
+
+    Args:
+        stage: The stage, with the network that it stores.
+    """
     if stage.description.precision == "fp32":
         return "fp16", "fp32"
     if is_transformer(parse(stage.network, "The network").graph):
@@ -44,36 +50,51 @@ def variants_of(stage: Bundle) -> tuple[Variant, ...]:
 
 
 def _rare_share(rate: float, faces: int) -> float:
-    """The share that a form with this true rate exceeds once in 40 times, or else one face."""
+    """Return the share of faces that an event of this true rate exceeds only once in 40 trials.
+
+    The share is never less than one face.
+    """
     return max(binomial_quantile(faces, rate, 0.975), 1) / faces
 
 
 @dataclass(frozen=True)
 class Parity:
-    """How one form of one stage differs from its float network."""
+    """How one variant of one stage differs from its float network.
+
+    Attributes:
+        variant: The variant that was compared.
+        faces: How many faces were judged.
+        same_verdict: The share of them that get the float network's verdict.
+        probability_error: The mean absolute error of the live probability.
+        distance_error: The median relative error of the distance.
+        rejected_change: How much the share of uncertain faces rises. It is negative if it falls.
+        logit_error: The mean relative error of whichever of the head's logits is furthest off.
+        turned_live: How many faces are live in this variant but not in the float network.
+        attacks: How many faces are labelled as attacks, or are spoofs to the float network.
+        attacks_turned_live: How many of the faces that turned live are such attacks.
+        stage: 0 for the first stage, and 1 for the second.
+
+    Example:
+        for row in edgefas.export("footage/", "door.edgefas").parity:
+            print(row.variant, f"{row.same_verdict:.1%}", row.faults())
+    """
 
     variant: Variant
     faces: int
     same_verdict: float
     probability_error: float
-    """The mean, absolute."""
     distance_error: float
-    """The median, relative."""
     rejected_change: float
-    """In the share of faces that are uncertain."""
     logit_error: float = 0
-    """The mean, relative, of whichever of the head's logits is furthest off."""
     turned_live: int = 0
-    """How many faces are live in this form alone."""
     attacks: int = 0
-    """How many of the faces are labelled as attacks, or are spoofs to the float network."""
     attacks_turned_live: int = 0
     stage: int = 0
 
     def faults(self) -> list[str]:
-        """Describe each limit that this form is past."""
-        # On few faces, chance alone carries some across a threshold. One lies right on it, since
-        # training sets it at a face's own score.
+        """Return a description of each limit that this variant exceeds. An empty list is a pass."""
+        # With few faces, chance alone moves some across a threshold. One face may always change,
+        # since training sets each threshold exactly at a face's own score.
         changed = max(_MAX_CHANGED + 2 * math.sqrt(_MAX_CHANGED / self.faces), 1.001 / self.faces)
         attacks = max(self.attacks, 1)
         checks = (
@@ -105,27 +126,27 @@ class Parity:
 
 
 def _live_logits(table: FeatureTable) -> NDArray[np.float32]:
-    """(N, V): each view's live logit, from the column that serves that view."""
+    """Return each view's live logit as (N, V), from the column that serves that view."""
     _, views, width = table.heads.shape
     columns = [LOGIT, CONTEXT_LOGIT if width > CONTEXT_LOGIT else LOGIT][:views]
     return table.heads[:, range(views), columns]
 
 
 def _logits(table: FeatureTable, correction: Correction) -> NDArray[np.float64]:
-    """(N, logits): all that a verdict can rest on."""
+    """Return every logit that a verdict can depend on, as (N, logits)."""
     live = _live_logits(table) + np.array(correction.logit_shift)
     return np.hstack([live, table.heads[:, 0, NOT_MASK_LOGIT:]])
 
 
 class Comparison:
-    """One stage's forms beside its float network.
+    """Runs one stage's variants and its float network on the same faces.
 
     Corrections are fitted on every other face, and the gate judges the rest.
 
     Args:
-        reference: The float network.
+        reference: The serialised float network.
         draft: The stage, with the network that it will store and its Gaussians.
-        cuts: The faces, cut to this stage's views.
+        face_views: The faces, cut to this stage's views.
         base: The correction that the reference needs, if it is not the trained network itself.
     """
 
@@ -133,7 +154,7 @@ class Comparison:
         self,
         reference: bytes,
         draft: Bundle,
-        cuts: Sequence[FaceViews],
+        face_views: Sequence[FaceViews],
         base: Correction | None = None,
     ) -> None:
         described = draft.description
@@ -141,7 +162,7 @@ class Comparison:
 
         def run(graph: bytes, variant: Variant) -> tuple[FeatureTable, NDArray[np.float32]]:
             session = Session(Network(graph), variant)
-            table = FeatureTable.of(track(cuts, f"Comparing {variant}"), session)
+            table = FeatureTable.of(track(face_views, f"Comparing {variant}"), session)
             return table, golden_outputs(*session(golden))
 
         self._draft, self._base = draft, base or Correction.none(described.views.count)
@@ -150,7 +171,7 @@ class Comparison:
 
     @property
     def stored(self) -> FeatureTable:
-        """All the faces, as the stage measures them in its stored precision."""
+        """The features and heads of all the faces, in the precision that the stage stores."""
         return self._variants[self._draft.description.precision][0]
 
     def _correction(self, variant: Variant) -> Correction:
@@ -165,39 +186,44 @@ class Comparison:
             raise ModelError(f"Refused: in {variant} the network gives NaN or infinity.")
         return Correction(
             logit_shift=(np.median(shifts, 0) + self._base.logit_shift).tolist(),
-            # Held near 1: a correction is for rounding noise, and must not hide a broken form.
+            # The scale is kept near 1: it is for rounding noise, and must not hide a broken graph.
             distance_scale=(
                 np.median(ratios, 0).clip(0.7, 1.4) * self._base.distance_scale
             ).tolist(),
-            # A device rounds otherwise than ONNX Runtime, but by about as much.
+            # A GPU rounds differently from ONNX Runtime, but its error is about as large.
             golden_tolerance=min(1.6 * error + 0.03, 0.8),
         )
 
     def corrected(self) -> Bundle:
-        """The draft, with each form's correction and the float network's reference outputs."""
+        """Return the draft with each variant's correction and the float network's golden outputs.
+
+        Raises:
+            ModelError: A variant gives NaN or infinity.
+        """
         corrections = {variant: self._correction(variant) for variant in self._variants}
         return replace(self._draft.changed(corrections=corrections), golden_outputs=self._golden)
 
     def gate(
         self, bundle: Bundle, second: FeatureTable | None = None, stage: int = 0
     ) -> list[Parity]:
-        """Compare each form's verdicts and scores with the float network's.
+        """Compare each variant's verdicts and scores with the float network's.
 
         Args:
             bundle: This stage, with its corrections and its final thresholds.
-            second: If `bundle` has a second stage, its measurements of the same faces. The verdicts
-                are then those of both stages together, since the first one's thresholds only route.
-            stage: This stage's number, for the report.
+            second: If `bundle` has a second stage, that stage's table of the same faces. The
+                verdicts are then those of both stages together, since the first stage's thresholds
+                only choose which faces go on to the second.
+            stage: This stage's index, for the report.
 
         Returns:
-            A row for each form.
+            A row for each variant.
 
         Raises:
-            ModelError: A form is past a limit.
+            ModelError: A variant exceeds a limit.
             InputError: Most of the faces fail the quality gates.
         """
         policy = bundle.policy()
-        # A face that a quality gate stops is uncertain in every form, and so shows nothing.
+        # A face that a quality gate stops is uncertain in every variant, and so shows nothing.
         judged = [
             capture_fault(item, policy.gates, policy.min_face_size) is None
             for item in self._float[1::2].scores(bundle)
@@ -205,7 +231,7 @@ class Comparison:
         if 2 * sum(judged) < len(judged) or not any(judged):
             raise InputError(
                 "Most of the faces are too small, dark, grey or blurred to be judged, so the "
-                "forms cannot be compared. Give better pictures."
+                "variants cannot be compared. Give better pictures."
             )
 
         def outcomes(table: FeatureTable, correction: Correction) -> list[NDArray[Any]]:
@@ -240,7 +266,7 @@ class Comparison:
                 stage,
             )
             if faults := parity.faults():
-                name = f"{variant} form of the second stage" if stage else f"{variant} form"
+                name = f"{variant} variant" + (" of the second stage" if stage else "")
                 raise ModelError(
                     f"Refused: the {name} has drifted from FP32: {'; '.join(faults)}. "
                     "Calibrate it on more varied pictures, or keep the precision at fp32."

@@ -1,4 +1,4 @@
-"""INT8 in the form that ONNX Runtime runs fastest. The other precisions derive from it."""
+"""Quantises a float network to the INT8 graph from which every variant is derived."""
 
 import tempfile
 from collections.abc import Iterable
@@ -31,7 +31,11 @@ class _CalibrationReader(quantization.CalibrationDataReader):  # type: ignore[mi
 
 
 def _renumber(graph: onnx.GraphProto) -> None:
-    """The quantiser tells nodes apart by name, and may meet names that it coined the last time."""
+    """Give every node and inner tensor a new, unique name.
+
+    ONNX Runtime's quantiser tells nodes apart by name. In a graph that was quantised before, the
+    old names could also clash with those that it makes.
+    """
     kept = {value.name for value in (*graph.input, *graph.output)}
     inner = [t.name for t in graph.initializer] + [name for n in graph.node for name in n.output]
     names = {name: f"t{index}" for index, name in enumerate(inner) if name not in kept}
@@ -46,7 +50,7 @@ def _renumber(graph: onnx.GraphProto) -> None:
 def quantise(model: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> onnx.ModelProto:
     """Turn a float graph into the INT8 graph that a bundle stores.
 
-    Of a convolutional network, all before the first matrix product becomes integer. Of a
+    In a convolutional network, everything before the first matrix product becomes integer. In a
     transformer, the linear layers of its blocks do. The heads stay float in both.
 
     Args:
@@ -66,7 +70,7 @@ def quantise(model: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> on
     round_weights(model, batches)
     heads = downstream(graph, (n.output[0] for n in graph.node if n.op_type in ("Gemm", "MatMul")))
     image = next(node.output[0] for node in graph.node if node.op_type == "Transpose")
-    # The pixels are their own quantisation, so no float pass comes before the first convolution.
+    # The uint8 pixels serve as the quantised input, so the first convolution needs no float pass.
     as_pixels = {
         "scale": np.array(PIXEL_SCALE, np.float32),
         "zero_point": np.array(PIXEL_ZERO, np.uint8),
@@ -84,11 +88,12 @@ def quantise(model: onnx.ModelProto, batches: Iterable[NDArray[np.uint8]]) -> on
             op_types_to_quantize=_INTEGER_OPERATORS,
             nodes_to_exclude=[node.name for node in graph.node if node.output[0] in heads],
             per_channel=True,
-            reduce_range=True,  # rounding.LEVELS
+            reduce_range=True,  # Weights get seven bits, as in rounding.LEVELS.
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
             extra_options={
-                "CalibMovingAverage": True,  # the batches' mean extreme, which spares outliers
+                # A range is the mean of the batches' extremes, so one outlier widens it little.
+                "CalibMovingAverage": True,
                 "TensorQuantOverrides": {image: [as_pixels]},
             },
         )

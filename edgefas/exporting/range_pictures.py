@@ -1,6 +1,6 @@
-"""Made-up pictures that widen a transformer's INT8 ranges beyond the calibration pictures' own.
+"""Makes synthetic pictures that widen a transformer's INT8 ranges during calibration.
 
-One camera's footage leaves many channels silent that a phone, a print or another room excites.
+One camera's footage leaves many channels near zero that a phone, a print or another room activates.
 The parity gate sees the same footage, so it would not notice that they are then clipped.
 """
 
@@ -13,7 +13,7 @@ _COUNT = 64
 
 
 def _altered(picture: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np.float64]:
-    """The picture turned, zoomed or tiled, in other colours and with another contrast."""
+    """Return the picture rotated, zoomed or tiled, in other colours and with another contrast."""
     size = len(picture)
     steps = np.arange(size) * 2 ** rng.uniform(-1.5, 1.5)
     rows, columns = ((steps + rng.integers(size)).astype(int) % size for _ in range(2))
@@ -23,13 +23,13 @@ def _altered(picture: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[np
 
 
 def varied(pictures: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Make pictures unlike these, always the same ones.
+    """Make pictures that differ widely from these. The same input always gives the same result.
 
     Args:
-        pictures: (N, size, size, 3).
+        pictures: The calibration pictures, (N, size, size, 3).
 
     Returns:
-        A few dozen pictures of the same size: altered copies with grain, stripes or dark frames.
+        A few dozen pictures of the same size: altered copies with noise, stripes or borders.
     """
     rng, size = np.random.default_rng(0), pictures.shape[1]
     golden, (y, x) = golden_inputs(size), np.indices((size, size, 1))[:2]

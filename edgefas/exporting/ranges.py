@@ -1,4 +1,4 @@
-"""Making the most of the 256 steps that all of a tensor's channels share."""
+"""Evens out the ranges of a tensor's channels, which all share the same 256 steps in INT8."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from edgefas.graphs.editing import attributes_of
 from edgefas.graphs.intermediates import read_intermediates
 
-_PASSING = ("Relu", "Add", "MaxPool", "Resize")  # a channel's scale passes through these
+_PASSING = ("Relu", "Add", "MaxPool", "Resize")  # A channel's scale passes through these.
 _STRENGTH = 0.75
 
 
@@ -20,7 +20,7 @@ def _data_inputs(node: onnx.NodeProto) -> Sequence[str]:
 
 
 def _linked_tensors(graph: onnx.GraphProto) -> list[list[str]]:
-    """Groups of tensors whose channels can only be scaled together."""
+    """Return the groups of tensors whose channels can only be scaled together."""
     groups = {name: [name] for node in graph.node for name in (*node.input, *node.output)}
     for node in graph.node:
         for name in _data_inputs(node) if node.op_type in _PASSING else ():
@@ -30,20 +30,26 @@ def _linked_tensors(graph: onnx.GraphProto) -> list[list[str]]:
 
 
 def equalise_channels(model: onnx.ModelProto, batches: Sequence[NDArray[np.uint8]]) -> None:
-    """Amplify quiet channels where they are made and damp them where they are read, which changes
-    no output. Otherwise one loud channel leaves the rest a handful of steps."""
+    """Scale small channels up in the layer that writes them, and down in those that read them.
+
+    No output changes. Without this, one large channel leaves the others only a few INT8 steps.
+
+    Args:
+        model: A float convolutional network that takes `pixels`. It is changed in place.
+        batches: The pictures on which the channels are measured, each batch (N, H, W, 3).
+    """
     graph = model.graph
     stored = {tensor.name: tensor for tensor in graph.initializer}
-    makers = {node.output[0]: node for node in graph.node}
-    readers = defaultdict(list)
+    producers = {node.output[0]: node for node in graph.node}
+    consumers = defaultdict(list)
     for node in graph.node:
         for name in node.input:
-            readers[name].append(node)
+            consumers[name].append(node)
 
     def can_scale(node: onnx.NodeProto | None) -> bool:
         if node is None or node.op_type != "Conv":
             return node is not None and node.op_type in _PASSING
-        own = all(name in stored and len(readers[name]) == 1 for name in node.input[1:])
+        own = all(name in stored and len(consumers[name]) == 1 for name in node.input[1:])
         return own and attributes_of(node).get("group", 1) == 1
 
     def scale(name: str, factors: NDArray[np.float32], axis: int) -> None:
@@ -54,10 +60,12 @@ def equalise_channels(model: onnx.ModelProto, batches: Sequence[NDArray[np.uint8
         group
         for group in _linked_tensors(graph)
         if not {output.name for output in graph.output}.intersection(group)
-        and all(can_scale(node) for name in group for node in (makers.get(name), *readers[name]))
+        and all(
+            can_scale(node) for name in group for node in (producers.get(name), *consumers[name])
+        )
     ]
     read = [
-        [name for name in group if any(n.op_type == "Conv" for n in readers[name])]
+        [name for name in group if any(n.op_type == "Conv" for n in consumers[name])]
         for group in groups
     ]
     peaks = defaultdict(list)
@@ -69,10 +77,10 @@ def equalise_channels(model: onnx.ModelProto, batches: Sequence[NDArray[np.uint8
         if not names:
             continue
         levels = (np.mean(peaks[name], 0) for name in names)
-        loudness = np.max([level / max(level.max(), 1e-9) for level in levels], 0)
-        gains = (loudness.clip(1 / 16) ** -_STRENGTH).astype(np.float32)
+        relative_peaks = np.max([level / max(level.max(), 1e-9) for level in levels], 0)
+        gains = (relative_peaks.clip(1 / 16) ** -_STRENGTH).astype(np.float32)
         for name in group:
-            for parameter in makers[name].input[1:] if makers[name].op_type == "Conv" else ():
+            for parameter in producers[name].input[1:] if producers[name].op_type == "Conv" else ():
                 scale(parameter, gains, 0)
-            for conv in (node for node in readers[name] if node.op_type == "Conv"):
+            for conv in (node for node in consumers[name] if node.op_type == "Conv"):
                 scale(conv.input[1], 1 / gains, 1)

@@ -1,8 +1,9 @@
-"""Rounding weights so that their errors cancel on real pictures.
+"""Rounds weights so that their errors cancel on real pictures.
 
-Rounding each weight to its nearest step puts a trained ResNet's features a quarter off. Here the
-weights of a filter are rounded one by one, and each error is made up for by those still to come,
-as far as their inputs are correlated: the error feedback of GPTQ (Frantar et al.).
+Rounding each weight to its nearest step gives a trained ResNet's features an error of about 25%.
+Here a filter's weights are rounded one by one. The weights that are not yet rounded make up for
+each error, as far as their inputs are correlated. This is the error feedback of GPTQ (Frantar et
+al.).
 """
 
 from collections.abc import Sequence
@@ -18,7 +19,7 @@ from edgefas.graphs.editing import attributes_of
 from edgefas.graphs.intermediates import read_intermediates
 
 LEVELS = 64
-"""On each side of zero. Seven bits, so that sums cannot saturate on an x86 without VNNI."""
+"""Steps on each side of zero. With seven bits, sums cannot saturate on an x86 without VNNI."""
 _PATCHES = 12_000
 _DAMPING = 0.01
 _BLOCK = 128
@@ -29,14 +30,14 @@ def round_with_feedback(weights: Floats, covariance: Floats, steps: Floats | Non
     """Round weights to a grid, so that the layer's output changes as little as possible.
 
     Args:
-        weights: (filters, inputs).
-        covariance: Of the layer's inputs, (inputs, inputs).
+        weights: The exact weights, (filters, inputs).
+        covariance: The covariance of the layer's inputs, (inputs, inputs).
         steps: Each filter's step. By default its largest weight is LEVELS steps.
 
     Returns:
         The rounded weights. None lies further from zero than its filter's largest.
     """
-    order = np.argsort(-covariance.diagonal(), kind="stable")  # the busiest inputs go first
+    order = np.argsort(-covariance.diagonal(), kind="stable")  # The largest variances go first.
     damping = _DAMPING * covariance.diagonal().mean() + 1e-12
     backwards = covariance[np.ix_(order[::-1], order[::-1])].astype(np.float64)
     backwards[np.diag_indices(len(order))] += damping
@@ -46,14 +47,14 @@ def round_with_feedback(weights: Floats, covariance: Floats, steps: Floats | Non
     if steps is None:
         steps = np.abs(weights).max(1).clip(1e-20) / LEVELS
     exact = np.ascontiguousarray((weights / steps[:, None])[:, order].T)
-    # The largest keeps its place, so that whoever reads the weights finds the same step.
+    # Each filter's largest weight is not moved, so the quantiser later derives the same step.
     is_free = np.abs(exact) < np.abs(exact).max(0)
     errors, top = np.zeros_like(exact), np.rint(np.abs(exact).max(0))
     for start in range(0, len(order), _BLOCK):
-        owed = feedback[:start, start : start + _BLOCK].T @ errors[:start]
-        for index, penalty in enumerate(owed, start):
-            penalty += feedback[start:index, index] @ errors[start:index]
-            level = np.rint(exact[index] + penalty * is_free[index]).clip(-top, top)
+        from_earlier_blocks = feedback[:start, start : start + _BLOCK].T @ errors[:start]
+        for index, compensation in enumerate(from_earlier_blocks, start):
+            compensation += feedback[start:index, index] @ errors[start:index]
+            level = np.rint(exact[index] + compensation * is_free[index]).clip(-top, top)
             errors[index] = exact[index] - level
     return np.rint(exact - errors).T[:, np.argsort(order)] * steps[:, None]
 
@@ -65,7 +66,7 @@ def _patches(
     count: int,
     rng: np.random.Generator,
 ) -> Floats:
-    """Some of the windows that the convolution sees, each as a row."""
+    """Return a random choice of the windows that the convolution sees, each as a row."""
     settings = attributes_of(conv)
     top, left, bottom, right = settings.get("pads", [0] * 4)
     down, across = settings.get("strides", [1, 1])
@@ -79,7 +80,14 @@ def _patches(
 
 
 def round_weights(model: onnx.ModelProto, batches: Sequence[NDArray[np.uint8]]) -> None:
-    """Put each plain convolution's weights on the INT8 grid, and its mean error in its bias."""
+    """Round the convolutions' weights to the INT8 grid, and correct each bias for the mean error.
+
+    Grouped and dilated convolutions, and those with no bias, are left to ordinary rounding.
+
+    Args:
+        model: A float network that takes `pixels`. It is changed in place, and stays float.
+        batches: Calibration pictures, each batch (N, H, W, 3).
+    """
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     convs = [
         node

@@ -1,4 +1,4 @@
-"""A graph with the Mahalanobis head inside, for servers that cannot call edgefas."""
+"""Builds a graph with the Mahalanobis head inside, for servers that cannot call edgefas."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,10 +17,10 @@ INPUTS = ("face", "context")
 
 
 def _take_views(graph: onnx.GraphProto, names: Sequence[str], size: int) -> None:
-    """One input for each view; they go through the backbone as one batch."""
+    """Give the graph one input for each view. The views go through the backbone as one batch."""
     place, image = first_image(graph)
     front, parts = [], list(names)
-    if place:  # each is cast before they are joined
+    if place:  # The graph starts with a cast, so each view is cast before they are joined.
         cast = graph.node[place - 1]
         parts = [f"{name}_float" for name in names]
         front = [
@@ -43,8 +43,8 @@ def standalone(bundle: Bundle, variant: Variant, views: int) -> bytes:
 
     Args:
         bundle: The stage. Its second stage, if it has one, is not in the graph.
-        form: One of the forms that the stage has.
-        views: How many views it takes.
+        variant: One of the variants that the stage has.
+        views: How many views the graph takes.
 
     Returns:
         An ONNX model whose metadata holds the stage's description, thresholds included.

@@ -1,1 +1,1 @@
-"""ONNX graphs: quantising them, and deriving the form that each back end runs."""
+"""Edits ONNX graphs, and derives from a stored graph the variant that each back end runs."""

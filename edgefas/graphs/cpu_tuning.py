@@ -1,4 +1,4 @@
-"""Exact rewrites of an INT8 graph, for shapes that ONNX Runtime's integer kernels do badly."""
+"""Rewrites the parts of an INT8 graph on which ONNX Runtime's integer kernels are slow."""
 
 import numpy as np
 import onnx
@@ -9,7 +9,7 @@ from edgefas.graphs.fusing import fuse_transformer
 from edgefas.graphs.transformer import is_transformer
 from edgefas.graphs.wiring import Wiring, replace_nodes
 
-_GROUP = 4  # pixels, so 12 channels
+_GROUP = 4  # This many pixels are read as one, which then has 12 channels.
 _TO_NHWC, _TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
 
 
@@ -19,11 +19,17 @@ def _insert_after(graph: onnx.GraphProto, node: onnx.NodeProto, new: list[onnx.N
 
 
 def fold_stem(graph: onnx.GraphProto) -> None:
-    """Let the first convolution read four pixels as one, since the fast kernel needs its input
-    channels in fours. In NHWC that is the same memory, on the way in and on the way out."""
-    turn = next(node for node in graph.node if "pixels" in node.input)
-    chain = Wiring(graph).chain(turn, "DequantizeLinear", "Conv", "QuantizeLinear")
-    if turn.op_type != "Transpose" or not chain:
+    """Make the first convolution read four neighbouring pixels as one pixel of 12 channels.
+
+    ONNX Runtime's fast kernel needs a multiple of four input channels. In NHWC order the grouping
+    moves no memory, before or after the convolution. No output changes.
+
+    Args:
+        graph: An INT8 graph. It is changed in place, unless its first convolution does not fit.
+    """
+    transpose = next(node for node in graph.node if "pixels" in node.input)
+    chain = Wiring(graph).chain(transpose, "DequantizeLinear", "Conv", "QuantizeLinear")
+    if transpose.op_type != "Transpose" or not chain:
         return
     _, conv, rounding = chain
     stored = {tensor.name: tensor for tensor in graph.initializer}
@@ -59,7 +65,11 @@ def fold_stem(graph: onnx.GraphProto) -> None:
     geometry = {"strides": [stride_y, 1], "pads": [top, before, bottom, after]}
     replace_all(conv.attribute, [helper.make_attribute(*item) for item in geometry.items()])
 
-    output, rounding.output[0], turn.input[0] = rounding.output[0], "stem_folded", "pixel_groups"
+    output, rounding.output[0], transpose.input[0] = (
+        rounding.output[0],
+        "stem_folded",
+        "pixel_groups",
+    )
     grouped = constant(graph, "grouped_shape", np.array([0, 0, -1, 3 * _GROUP]))
     plain = constant(graph, "plain_shape", np.array([0, 0, -1, channels]))
     unfold = [
@@ -86,7 +96,13 @@ def _doubling(graph: onnx.GraphProto, source: str, output: str) -> list[onnx.Nod
 
 
 def double_by_copying(graph: onnx.GraphProto) -> None:
-    """Nearest-neighbour doubling as two block copies, where Resize would go byte by byte."""
+    """Replace each nearest-neighbour upsampling by 2 with two concatenations.
+
+    These copy whole blocks, whereas Resize copies byte by byte. No output changes.
+
+    Args:
+        graph: An INT8 graph. It is changed in place.
+    """
     scales = {t.name: numpy_helper.to_array(t).tolist() for t in graph.initializer if t.dims == [4]}
     plain = {
         "mode": b"nearest",
@@ -109,7 +125,11 @@ def double_by_copying(graph: onnx.GraphProto) -> None:
 
 
 def tune_for_cpu(model: onnx.ModelProto) -> None:
-    """Rewrite a stored graph, in place, into the form that ONNX Runtime runs fastest."""
+    """Rewrite a stored graph so that ONNX Runtime runs it as fast as it can.
+
+    Args:
+        model: An INT8 graph as `quantise` stores it. It is changed in place.
+    """
     if is_transformer(model.graph):
         fuse_transformer(model)
     else:

@@ -1,4 +1,4 @@
-"""From the one stored graph to the form that a back end runs."""
+"""Reads a stored ONNX graph, and derives the variant that a back end runs."""
 
 import onnx
 from google.protobuf.message import DecodeError, Message
@@ -19,7 +19,7 @@ _STEPS = {
 
 
 def _points_outside(part: Message) -> bool:
-    """ONNX lets a tensor, at any depth, name a file that holds its numbers."""
+    """Tell whether any tensor, at any depth, keeps its numbers in an external file."""
     if isinstance(part, onnx.TensorProto):
         return part.data_location == onnx.TensorProto.EXTERNAL or len(part.external_data) > 0
     fields = (value for field, value in part.ListFields() if field.message_type)
@@ -31,6 +31,15 @@ def _points_outside(part: Message) -> bool:
 
 
 def parse(graph: bytes, name: str) -> onnx.ModelProto:
+    """Read an ONNX model, and check that it needs no other file.
+
+    Args:
+        graph: The serialised model.
+        name: What error messages call it.
+
+    Raises:
+        ModelError: The model is damaged or empty, or refers to an external file.
+    """
     try:
         model = onnx.load_model_from_string(graph)
     except DecodeError as error:
@@ -43,6 +52,16 @@ def parse(graph: bytes, name: str) -> onnx.ModelProto:
 
 
 def derive(graph: bytes, variant: str, mirror: bool = False) -> onnx.ModelProto:
+    """Return one variant of a stored graph.
+
+    Args:
+        graph: The serialised model, as a bundle or a locator file stores it.
+        variant: One of the names in `edgefas.graphs.networks.Variant`.
+        mirror: Whether to average the head over each picture and its mirror image.
+
+    Raises:
+        ModelError: The graph is damaged, or does not have the structure that edgefas writes.
+    """
     model = parse(graph, "The network")
     try:
         for step in _STEPS[variant]:

@@ -1,4 +1,4 @@
-"""The FP32 and FP16 forms of a stored graph."""
+"""Derives the FP32 and FP16 variants of a stored graph."""
 
 import numpy as np
 import onnx
@@ -9,7 +9,11 @@ from edgefas.graphs.pixels import normalising_nodes
 
 
 def to_float(model: onnx.ModelProto) -> None:
-    """Give INT8 weights their float values, and stop rounding the activations."""
+    """Dequantise the weights, and remove the quantisation of the activations.
+
+    Args:
+        model: A stored graph. It is changed in place. One that is float already stays as it is.
+    """
     graph = model.graph
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     producers = {node.output[0]: node for node in graph.node}
@@ -34,7 +38,7 @@ def to_float(model: onnx.ModelProto) -> None:
             nodes += normalising_nodes(graph, output, int(zero), float(scale))
         else:
             exact = producers[source].input[0]
-            # A range that starts at zero is how the INT8 form writes a ReLU.
+            # A range that starts at zero is how the INT8 graph writes a ReLU.
             if zero == 0 and producers[exact].op_type in ("Conv", "Add"):
                 nodes.append(helper.make_node("Relu", [exact], [output]))
             else:
@@ -51,7 +55,7 @@ def _halved(tensor: TensorProto, name: str) -> TensorProto:
 
 
 def _in_float(node: onnx.NodeProto) -> list[onnx.NodeProto]:
-    """The node between two casts, so that it computes in FP32 inside an FP16 graph."""
+    """Put the node between two casts, so that it computes in FP32 inside an FP16 graph."""
     source, output = node.input[0], node.output[0]
     node.input[0], node.output[0] = f"{output}_float_input", f"{output}_float"
     return [
@@ -62,9 +66,13 @@ def _in_float(node: onnx.NodeProto) -> list[onnx.NodeProto]:
 
 
 def to_half(model: onnx.ModelProto) -> None:
-    """Make a float graph FP16 up to its outputs. What follows an output, the head, stays FP32.
+    """Make a float graph compute in FP16. Its outputs keep the type FP32.
 
-    So does a layer normalisation: it squares its input, and 256 squared is too large for FP16.
+    The head, which is all that follows `features`, still computes in FP32. So does a layer
+    normalisation: it squares its input, and 256 squared is too large for FP16.
+
+    Args:
+        model: An FP32 graph that starts by casting its input. It is changed in place.
     """
     graph = model.graph
     floats = {t.name: t for t in graph.initializer if t.data_type == TensorProto.FLOAT}
@@ -76,7 +84,7 @@ def to_half(model: onnx.ModelProto) -> None:
         if node.output[0] in head:
             nodes.append(node)
             continue
-        # The other inputs of these two stay FP32, whatever their data is.
+        # These two need their scales and biases in FP32, so only input 0 becomes FP16.
         only_data = node.op_type in ("Resize", "LayerNormalization")
         for index, name in enumerate(node.input[: 1 if only_data else None]):
             if name in floats or name in outputs:

@@ -1,4 +1,4 @@
-"""A stored INT8 transformer, rewritten with ONNX Runtime's own fused operators."""
+"""Rewrites a stored INT8 transformer with ONNX Runtime's fused operators."""
 
 import numpy as np
 import onnx
@@ -11,7 +11,11 @@ _DOMAIN = "com.microsoft"
 
 
 def _fused_gelu(wiring: Wiring, division: onnx.NodeProto) -> dict[str, list[onnx.NodeProto]]:
-    """x * (0.5 * (erf(x / sqrt(2)) + 1)). ONNX Runtime does not find it with its factors so."""
+    """Return the change that fuses a GELU which starts at this division, if one does.
+
+    The pattern is x * (0.5 * (erf(x / sqrt(2)) + 1)). ONNX Runtime does not recognise it with the
+    factors in that order.
+    """
     source, chain = division.input[0], wiring.chain(division, "Erf", "Add", "Mul", "Mul")
     names = (name for node in (division, *chain) for name in node.input)
     numbers = [wiring.value(name).flat[0] for name in names if name in wiring.constants]
@@ -42,7 +46,7 @@ def fuse_transformer(model: onnx.ModelProto) -> None:
     for node in graph.node:
         if node.op_type == "QuantizeLinear":
             _, product, bias = wiring.chain(node, "DequantizeLinear", "MatMul", "Add")
-            levels, steps, _ = wiring.writers[product.input[1]].input
+            levels, steps, _ = wiring.producers[product.input[1]].input
             step, zero = node.input[1:]
             inputs = [node.output[0], levels, step, steps, zero, "", bias.input[1]]
             fused = helper.make_node("MatMulIntegerToFloat", inputs, bias.output, domain=_DOMAIN)
@@ -52,7 +56,7 @@ def fuse_transformer(model: onnx.ModelProto) -> None:
         elif node.op_type == "LayerNormalization":
             # ONNX Runtime would merge an Add into SkipLayerNormalization, which takes six times
             # as long as the two apart. It leaves a Sum alone.
-            residual = wiring.writers[node.input[0]]
+            residual = wiring.producers[node.input[0]]
             if residual.op_type == "Add":
                 residual.op_type = "Sum"
     replace_nodes(graph, changes)

@@ -1,4 +1,4 @@
-"""Looking at a float graph's inner tensors."""
+"""Runs a float graph and reads the tensors inside it."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,15 +12,24 @@ from numpy.typing import NDArray
 def read_intermediates(
     model: onnx.ModelProto, names: Iterable[str], batches: Iterable[NDArray[np.uint8]]
 ) -> Iterator[dict[str, NDArray[Any]]]:
-    """For each batch of pixels, the named tensors."""
+    """Run a graph on ONNX Runtime, and yield some of its inner tensors.
+
+    Args:
+        model: A float graph that takes `pixels`. It is not changed.
+        names: The tensors to read. If there are none, nothing runs.
+        batches: Pictures, each batch (N, H, W, 3).
+
+    Yields:
+        For each batch, the tensors by name.
+    """
     wanted = list(dict.fromkeys(names))
     if not wanted:
         return
-    tapped = onnx.ModelProto()
-    tapped.CopyFrom(model)
-    tapped.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, wanted))
+    exposed = onnx.ModelProto()
+    exposed.CopyFrom(model)
+    exposed.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, wanted))
     session = onnxruntime.InferenceSession(
-        tapped.SerializeToString(), providers=["CPUExecutionProvider"]
+        exposed.SerializeToString(), providers=["CPUExecutionProvider"]
     )
     for pixels in batches:
         yield dict(zip(wanted, session.run(wanted, {"pixels": pixels}), strict=True))

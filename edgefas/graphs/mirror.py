@@ -1,4 +1,4 @@
-"""DisE's test-time augmentation, inside the graph so that every back end has it."""
+"""Adds DisE's test-time augmentation to a graph, so that every back end has it."""
 
 import numpy as np
 import onnx
@@ -11,8 +11,11 @@ from edgefas.graphs.pixels import first_image
 def average_with_mirror(model: onnx.ModelProto) -> None:
     """Average the head over each view and its mirror image.
 
-    The features stay the view's own, since an average would lie nearer to every Gaussian than
-    the thresholds expect.
+    The features stay the view's own, since an average would lie nearer to every Gaussian than the
+    thresholds expect.
+
+    Args:
+        model: Any variant of a backbone. It is changed in place.
     """
     graph = model.graph
     for node in graph.node:

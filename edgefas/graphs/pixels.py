@@ -1,4 +1,4 @@
-"""Every graph takes `pixels`: uint8 BGR, (N, H, W, 3), as the kernels write them."""
+"""Gives a graph the input `pixels`: uint8 BGR, (N, H, W, 3), as our kernels write it."""
 
 import numpy as np
 import onnx
@@ -13,7 +13,16 @@ PIXEL_SCALE = 1 / 64
 def normalising_nodes(
     graph: onnx.GraphProto, output: str, zero: int, scale: float
 ) -> list[onnx.NodeProto]:
-    """(pixels - zero) * scale, as float NCHW. The cast comes first: TensorRT demands it."""
+    """Return the nodes that compute (pixels - zero) * scale, as float NCHW.
+
+    The cast to float comes first, because TensorRT allows no other operator on uint8.
+
+    Args:
+        graph: The graph that receives the two constants. The caller adds the nodes.
+        output: The name of the result.
+        zero: The pixel value that becomes 0.
+        scale: What one level of a pixel becomes.
+    """
     offset = constant(graph, "pixel_zero", np.float32(zero))
     factor = constant(graph, "pixel_scale", np.float32(scale))
     return [
@@ -25,7 +34,13 @@ def normalising_nodes(
 
 
 def take_pixels(model: onnx.ModelProto, zero: int = PIXEL_ZERO, scale: float = PIXEL_SCALE) -> None:
-    """Change a graph that takes float NCHW into one that takes pixels."""
+    """Change a graph that takes float NCHW into one that takes pixels.
+
+    Args:
+        model: A graph with one input. It is changed in place.
+        zero: The pixel value that the old input would give as 0.
+        scale: What one level of a pixel is worth in the old input.
+    """
     graph = model.graph
     (image,) = inputs_of(graph)
     batch, _, height, width = (d.dim_value or d.dim_param for d in image.type.tensor_type.shape.dim)
@@ -35,9 +50,16 @@ def take_pixels(model: onnx.ModelProto, zero: int = PIXEL_ZERO, scale: float = P
 
 
 def first_image(graph: onnx.GraphProto) -> tuple[int, str]:
-    """The first NHWC tensor that every back end can rearrange, and how many nodes come before it.
+    """Find the first NHWC tensor that every back end can rearrange.
 
-    Where the pixels are cast at once, that is the cast's result: TensorRT allows no more on uint8.
+    That is `pixels`, or the result of casting them where the graph starts with a cast. TensorRT
+    allows no other operator on uint8.
+
+    Args:
+        graph: A graph that takes `pixels`.
+
+    Returns:
+        How many nodes come before the tensor, and its name.
     """
-    place, reader = next((i, node) for i, node in enumerate(graph.node) if "pixels" in node.input)
-    return (place + 1, reader.output[0]) if reader.op_type == "Cast" else (0, "pixels")
+    place, consumer = next((i, node) for i, node in enumerate(graph.node) if "pixels" in node.input)
+    return (place + 1, consumer.output[0]) if consumer.op_type == "Cast" else (0, "pixels")

@@ -1,4 +1,4 @@
-"""A stored graph as Arm and as TensorRT want it."""
+"""Adapts a stored graph to what Arm CPUs and TensorRT need."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,13 @@ from edgefas.graphs.floats import to_float
 
 
 def to_signed(model: onnx.ModelProto) -> None:
-    """Arm's dot products multiply signed by signed. Moving every zero point changes no result."""
+    """Make the activations signed, since Arm's dot products multiply signed by signed.
+
+    Every value and every zero point moves by 128, so no result changes.
+
+    Args:
+        model: An INT8 graph with unsigned activations. It is changed in place.
+    """
     graph = model.graph
     for tensor in graph.initializer:
         if tensor.data_type == TensorProto.UINT8:
@@ -29,19 +35,19 @@ def to_signed(model: onnx.ModelProto) -> None:
     replace_all(graph.node, [*front, *graph.node])
 
 
-def _reaches(graph: onnx.GraphProto) -> dict[tuple[str, int], float]:
-    """The largest magnitude of each calibrated input, by its reader's output and its place."""
+def _input_ranges(graph: onnx.GraphProto) -> dict[tuple[str, int], float]:
+    """Return each quantised input's largest magnitude, by its node's output and its index."""
     stored = {tensor.name: tensor for tensor in graph.initializer}
-    reach = {}
+    magnitudes = {}
     for node in graph.node:
         if node.op_type == "DequantizeLinear" and node.input[0] not in stored:
             scale, zero = (numpy_helper.to_array(stored[name]).item() for name in node.input[1:])
-            reach[node.output[0]] = scale * max(zero, 255 - zero)
+            magnitudes[node.output[0]] = scale * max(zero, 255 - zero)
     return {
-        (node.output[0], place): reach[name]
+        (node.output[0], place): magnitudes[name]
         for node in graph.node
         for place, name in enumerate(node.input)
-        if name in reach
+        if name in magnitudes
     }
 
 
@@ -52,13 +58,16 @@ def _weight_steps(graph: onnx.GraphProto) -> dict[str, NDArray[np.float32]]:
 
 
 def to_symmetric(model: onnx.ModelProto) -> None:
-    """Signed, with zero points of 0 and float biases, placed for TensorRT's fusions.
+    """Quantise a graph as TensorRT needs: signed, with zero points of 0 and float biases.
 
-    Each convolution's input and weights are quantised, but not its output. Of a residual sum only
-    the skip is, so that convolution, sum and ReLU become one kernel.
+    Each convolution's input and weights are quantised, but not its output. In a residual sum only
+    the skip connection is, so that TensorRT fuses convolution, sum and ReLU into one kernel.
+
+    Args:
+        model: A stored INT8 convolutional network. It is changed in place.
     """
     graph = model.graph
-    reaches, weights = _reaches(graph), _weight_steps(graph)
+    ranges, weights = _input_ranges(graph), _weight_steps(graph)
     to_float(model)
     convolved = {node.output[0] for node in graph.node if node.op_type == "Conv"}
     depth: dict[str, int] = {}
@@ -88,13 +97,13 @@ def to_symmetric(model: onnx.ModelProto) -> None:
         depth.update(dict.fromkeys(node.output, 1 + max(depths, default=0)))
         places = {"Conv": [0], "Add": [0, 1]}.get(node.op_type, [])
         if node.op_type == "Add" and node.input[int(np.argmax(depths))] in convolved:
-            places = [1 - int(np.argmax(depths))]  # the skip is the shorter way
+            places = [1 - int(np.argmax(depths))]  # The skip connection is the shorter path.
         if node.op_type == "Conv" and node.input[1] in weights:
             round_input(node, 1, weights[node.input[1]].reshape(-1))
         for place in places:
-            if (node.output[0], place) in reaches:
-                # Over 128, not 127: the pixels then keep their own step, and stay exact.
-                step = np.array(reaches[node.output[0], place] / 128, np.float32)
+            if (node.output[0], place) in ranges:
+                # Dividing by 128, not 127, lets the pixels keep their own step and stay exact.
+                step = np.array(ranges[node.output[0], place] / 128, np.float32)
                 round_input(node, place, step)
         nodes.append(node)
     replace_all(graph.node, nodes)
@@ -104,6 +113,10 @@ def fix_input_size(model: onnx.ModelProto, shapes: Sequence[Sequence[int]]) -> N
     """Give the input a fixed length on each axis on which all the shapes agree.
 
     TensorRT-RTX has crashed on a network whose height and width were left open.
+
+    Args:
+        model: A graph with one input. It is changed in place.
+        shapes: Every shape that the input will have.
     """
     (image,) = inputs_of(model.graph)
     for axis, lengths in zip(
@@ -114,7 +127,7 @@ def fix_input_size(model: onnx.ModelProto, shapes: Sequence[Sequence[int]]) -> N
 
 
 def _as_sums(graph: onnx.GraphProto, node: onnx.NodeProto) -> list[onnx.NodeProto]:
-    """The nodes that compute one Gemm or MatMul by multiplying and adding up."""
+    """Return the nodes that compute one Gemm or MatMul with Mul and ReduceSum."""
     settings, (output,) = attributes_of(node), node.output
     nodes: list[onnx.NodeProto] = []
 
@@ -150,6 +163,9 @@ def expand_float_products(model: onnx.ModelProto) -> None:
     """Rewrite each FP32 matrix product as Mul and ReduceSum, which give the same values.
 
     TensorRT-RTX has no FP32 matrix product for SM 75 (RTX 20 and T4).
+
+    Args:
+        model: Any variant. It is changed in place.
     """
     graph, typed = model.graph, onnx.shape_inference.infer_shapes(model).graph
     values = (*typed.value_info, *typed.output)

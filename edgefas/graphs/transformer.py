@@ -1,4 +1,4 @@
-"""Finding the parts of a traced vision transformer, and writing them in one plain form."""
+"""Finds the layers of a traced vision transformer, and rewrites them in one standard way."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,32 +17,49 @@ _JOINING_HEADS = ("Transpose", "Reshape")
 
 
 class Linear(NamedTuple):
-    """A linear layer. Input 1 of `product` is its weight, and input 1 of `bias` is its bias."""
+    """The two nodes of a linear layer.
+
+    Attributes:
+        product: The MatMul, whose input 1 is the weight.
+        bias: The Add, whose input 1 is the bias.
+    """
 
     product: onnx.NodeProto
     bias: onnx.NodeProto
 
 
 class Attention(NamedTuple):
-    """Self-attention as `simplify` writes it."""
+    """A self-attention layer as `simplify` writes it.
+
+    Attributes:
+        split: The node that splits a linear layer's output into queries, keys and values.
+        heads: The number of attention heads.
+        output: The name of the result, in which the heads are joined again.
+    """
 
     split: onnx.NodeProto
-    """Cuts a linear layer's output into queries, keys and values."""
     heads: int
     output: str
 
 
 def is_transformer(graph: onnx.GraphProto) -> bool:
-    """Tell whether a graph, float or INT8, has attention: a softmax that weights a product."""
+    """Tell whether a graph has attention, which is a softmax that feeds a matrix product.
+
+    Args:
+        graph: A float or INT8 graph.
+    """
     weights = {node.output[0] for node in graph.node if node.op_type == "Softmax"}
     return any(node.op_type == "MatMul" and node.input[0] in weights for node in graph.node)
 
 
 def find_linears(wiring: Wiring) -> Iterator[Linear]:
-    """Find the float linear layers that have a bias and work on tokens.
+    """Yield the float linear layers that have a bias and work on tokens.
 
     The exporter writes a layer that works on one row for each picture as a Gemm, so the layers
     after the pooling are not among them.
+
+    Args:
+        wiring: The index of the graph to search.
     """
     for node in wiring.graph.node:
         if node.op_type == "MatMul" and node.input[1] in wiring.constants:
@@ -54,7 +71,11 @@ def find_linears(wiring: Wiring) -> Iterator[Linear]:
 
 
 def find_attentions(wiring: Wiring) -> Iterator[Attention]:
-    """Find the attention layers that `simplify` wrote, by the name that it gave their query."""
+    """Yield the attention layers that `simplify` wrote, found by the name of their query.
+
+    Args:
+        wiring: The index of the graph to search.
+    """
     for node in wiring.graph.node:
         if node.op_type == "Split" and node.output[0].endswith("_attention_query"):
             chain = wiring.chain(node, *_FROM_QUERY_TO_RESULT, *_JOINING_HEADS)
@@ -62,7 +83,7 @@ def find_attentions(wiring: Wiring) -> Iterator[Attention]:
 
 
 def _attend(packed: NDArray[np.float32], heads: int) -> NDArray[np.float32]:
-    """Plain self-attention on one picture's (tokens, 3 * width) queries, keys and values."""
+    """Compute self-attention on one picture's (tokens, 3 * width) queries, keys and values."""
     query, key, value = packed.reshape(len(packed), 3, heads, -1).transpose(1, 2, 0, 3)
     scores = query @ key.swapaxes(1, 2) / np.sqrt(query.shape[2])
     weights = np.exp(scores - scores.max(2, keepdims=True))
@@ -95,8 +116,11 @@ def _attention_nodes(
 
 
 def _rewrite_attention(model: onnx.ModelProto, picture: NDArray[np.uint8]) -> None:
-    """Exporters spell attention in many ways, with much arithmetic on shapes. So it is recognised
-    by its result, and any other kind (with rotated or normalised keys, say) stays as it is."""
+    """Replace each ordinary self-attention with the nodes of `_attention_nodes`.
+
+    Exporters write attention in many ways, with much arithmetic on shapes. So it is recognised by
+    its result on a picture. Any other kind, such as one with rotated or normalised keys, stays.
+    """
     graph, wiring = model.graph, Wiring(model.graph)
     biases = {linear.bias.output[0] for linear in find_linears(wiring)}
     rewritten = {attention.output for attention in find_attentions(wiring)}
@@ -137,7 +161,7 @@ def _fold_layer_scales(graph: onnx.GraphProto) -> None:
 
 
 def simplify(model: onnx.ModelProto, picture: NDArray[np.uint8]) -> None:
-    """Write attention in one form and fold each LayerScale into its layer. No output changes.
+    """Write all attention in one way, and fold each LayerScale into its layer. No output changes.
 
     Args:
         model: A float transformer that takes `pixels`. It is changed in place.

@@ -1,4 +1,4 @@
-"""Looking up which nodes of an ONNX graph write and read a tensor."""
+"""Looks up which nodes of an ONNX graph produce and consume a tensor."""
 
 from collections import defaultdict
 from typing import Any
@@ -15,23 +15,40 @@ class Wiring:
 
     Args:
         graph: The graph, whose nodes and constants the index refers to without copying them.
+
+    Attributes:
+        constants: The initializers, by name.
+        producers: For each tensor's name, the node that writes it.
+        consumers: For each tensor's name, the nodes that read it.
     """
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         self.graph = graph
         self.constants = {tensor.name: tensor for tensor in graph.initializer}
-        self.writers = {name: node for node in graph.node for name in node.output}
-        self.readers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
+        self.producers = {name: node for node in graph.node for name in node.output}
+        self.consumers: dict[str, list[onnx.NodeProto]] = defaultdict(list)
         for node in graph.node:
             for name in node.input:
-                self.readers[name].append(node)
+                self.consumers[name].append(node)
 
     def value(self, name: str) -> NDArray[Any]:
-        """Return the numbers of the constant with this name."""
+        """Return the numbers of a constant.
+
+        Args:
+            name: An initializer's name.
+        """
         return numpy_helper.to_array(self.constants[name])
 
     def set_input(self, node: onnx.NodeProto, place: int, value: ArrayLike) -> None:
-        """Give a node its own constant as input `place`. Exporters let nodes share equal ones."""
+        """Give a node a new constant as one of its inputs.
+
+        The old constant is not overwritten, since exporters let nodes share equal constants.
+
+        Args:
+            node: The node to change.
+            place: The input's index.
+            value: The new numbers.
+        """
         name = f"{node.output[0]}_input{place}"
         while name in self.constants:
             name += "_"
@@ -39,16 +56,21 @@ class Wiring:
         self.constants[name] = self.graph.initializer[-1]
 
     def chain(self, node: onnx.NodeProto, *kinds: str) -> list[onnx.NodeProto]:
-        """Return the nodes of these kinds that follow, each the only reader of the one before.
+        """Follow the nodes after `node`, each of which must be the only consumer of the one before.
 
-        The list is empty if anything else follows.
+        Args:
+            node: Where to start. It is not part of the result.
+            *kinds: The operator types that must follow, in order.
+
+        Returns:
+            One node for each type, or an empty list if anything else follows.
         """
         chain = []
         for kind in kinds:
-            readers = self.readers[node.output[0]]
-            if [reader.op_type for reader in readers] != [kind]:
+            consumers = self.consumers[node.output[0]]
+            if [consumer.op_type for consumer in consumers] != [kind]:
                 return []
-            chain.append(node := readers[0])
+            chain.append(node := consumers[0])
         return chain
 
 

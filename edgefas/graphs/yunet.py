@@ -1,4 +1,4 @@
-"""Making a locator file fit our back ends."""
+"""Adapts a YuNet face locator's file so that our back ends can run it."""
 
 import numpy as np
 from onnx import numpy_helper
@@ -11,7 +11,18 @@ from edgefas.graphs.pixels import take_pixels
 
 
 def adapt_locator(data: bytes, name: str) -> bytes:
-    """One of ours passes as it is. A YuNet learns to take pixels, at any size and batch."""
+    """Make a locator take `pixels`, of any size and in batches.
+
+    Args:
+        data: The ONNX file of a YuNet, or of a locator from `edgefas train-locator`.
+        name: What error messages call the file.
+
+    Returns:
+        The serialised graph. One of our own locators comes back unchanged.
+
+    Raises:
+        ModelError: The file is damaged, or is not a face locator.
+    """
     model = parse(data, name)
     graph = model.graph
     inputs = inputs_of(graph)

@@ -34,7 +34,7 @@ def test_tuning_for_the_cpu_changes_no_bit(case):
 
 
 @pytest.mark.parametrize(("precision", "kind"), [("fp32", np.float32), ("fp16", np.float16)])
-def test_float_forms_are_valid_and_agree_with_int8(case, precision, kind):
+def test_float_variants_are_valid_and_agree_with_int8(case, precision, kind):
     network, pixels = case
     model = onnx.load_model_from_string(network.graph(precision))
     onnx.checker.check_model(model, full_check=True)
@@ -47,7 +47,7 @@ def test_float_forms_are_valid_and_agree_with_int8(case, precision, kind):
         assert np.linalg.norm(actual - expected) < 0.15 * np.linalg.norm(expected)
 
 
-def test_the_arm_form_is_signed_and_gives_the_same_numbers(case):
+def test_the_arm_variant_is_signed_and_gives_the_same_numbers(case):
     network, pixels = case
     graph = onnx.load_model_from_string(network.graph("int8-arm")).graph
     assert [t.name for t in graph.initializer if t.data_type == onnx.TensorProto.UINT8] == [
@@ -68,7 +68,7 @@ def test_x86_sums_cannot_saturate(case):
     assert 2 * 255 * max(np.abs(w.astype(int)).max() for w in weights) <= 32767
 
 
-def test_the_tensorrt_form_follows_tensorrts_rules():
+def test_the_tensorrt_variant_follows_tensorrts_rules():
     graph = onnx.load_model_from_string(Network(Bundle.load().network).graph("int8-tensorrt")).graph
     stored = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
     maker = {node.output[0]: node.op_type for node in graph.node}
@@ -86,7 +86,7 @@ def test_the_tensorrt_form_follows_tensorrts_rules():
     assert sums[:8] == [["Conv", "DequantizeLinear"]] * 8
 
 
-def test_the_variance_is_computed_in_fp32_even_in_the_fp16_form():
+def test_the_variance_is_computed_in_fp32_even_in_the_fp16_variant():
     graph = Network(Bundle.load().network, BACKBONE_OUTPUTS).graph("fp16")
     typed = onnx.shape_inference.infer_shapes(onnx.load_model_from_string(graph)).graph
     kinds = {value.name: value.type.tensor_type.elem_type for value in typed.value_info}

@@ -20,7 +20,7 @@ SIZE = 32
 
 
 class Tiny(torch.nn.Module):
-    """Like DINOv2, it has registers, LayerScale and a few very loud channels."""
+    """Like DINOv2, it has registers, LayerScale and a few very large outlier channels."""
 
     def __init__(self, size=SIZE, **options):
         super().__init__()
@@ -85,13 +85,13 @@ def test_the_stored_graph_is_standard_onnx_with_float_heads(graph):
 @pytest.mark.parametrize(
     ("variant", "limit"), [("int8", 0.04), ("int8-arm", 0.04), ("fp16", 0.02), ("fp32", 0.02)]
 )
-def test_every_form_follows_torch(network, graph, pictures, variant, limit):
+def test_every_variant_follows_torch(network, graph, pictures, variant, limit):
     outputs = Session(Network(graph), variant, 1)(pictures[:32])
     for ours, theirs in zip(outputs, network.on_pixels(pictures[:32]), strict=True):
         assert relative_error(ours, theirs) < limit
 
 
-def test_the_cpu_form_is_fused(graph):
+def test_the_cpu_variant_is_fused(graph):
     counts = Counter(node.op_type for node in derive(graph, "int8").graph.node)
     fused = ("MatMulIntegerToFloat", "MultiHeadAttention", "Gelu", "MatMul", "Softmax", "Erf")
     assert [counts[name] for name in fused] == [8, 2, 2, 0, 0, 0]
