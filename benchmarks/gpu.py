@@ -1,4 +1,4 @@
-"""The GPU figures of whole frames: latency, the race with the GPU peer, agreement with the CPU."""
+"""Measures whole frames on a GPU: latency, speed against the peer, and agreement with the CPU."""
 
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ Portrait = Annotated[Path | None, typer.Option(help="The portrait to make frames
 
 @app.command()
 def latency(image: Portrait = None, seconds: float = 2, batch: int = 64) -> None:
-    """A 1080p frame with one face, from each kind of memory and in a batch."""
+    """Time a 1080p frame with one face, from each kind of memory and in a batch."""
     detector, frame = edgefas.Detector(backend="tensorrt"), Scenes(image).frame("1080p", 1)
     stages = "both stages" if detector.scores(frame)[0].second else "the first stage"
     print(f"{detector.runner.device}, {' and '.join(detector.runner.variants)}; judged by {stages}")
@@ -40,7 +40,7 @@ def peer(
     image: Portrait = None,
     seconds: float = 2,
 ) -> None:
-    """The same frame from numpy, side by side with the GPU peer."""
+    """Time edgefas and the GPU peer side by side, on the same numpy frame."""
     from benchmarks.gpu_peer import GpuPeer  # It imports torch, which the others do without.
 
     detector, frame = edgefas.Detector(backend="tensorrt"), Scenes(image).frame("1080p", 1)
@@ -52,7 +52,11 @@ def peer(
 
 
 def same_verdicts(manifest: Path, step: int = 1) -> tuple[float, int]:
-    """Compare TensorRT with the CPU on every `step`-th test frame.
+    """Compare the verdicts of TensorRT and the CPU on a manifest's test frames.
+
+    Args:
+        manifest: The CSV file that lists the frames.
+        step: Only one frame in this many is compared.
 
     Returns:
         The share of frames whose largest face has the same verdict, and the number of frames.
@@ -62,7 +66,7 @@ def same_verdicts(manifest: Path, step: int = 1) -> tuple[float, int]:
     gpu, cpu = edgefas.Detector(backend="tensorrt"), edgefas.Detector(backend="cpu")
     same = []
     for frame in map(as_frame, paths):
-        gpu.runner.prepare(*frame.size)  # or the CPU would stand in for the locator's engine
+        gpu.runner.prepare(*frame.size)  # Otherwise the CPU might locate the faces.
         ours, theirs = ([face.verdict for face in each.predict(frame)[:1]] for each in (gpu, cpu))
         same.append(ours == theirs)
     return float(np.mean(same)), len(same)
@@ -70,7 +74,7 @@ def same_verdicts(manifest: Path, step: int = 1) -> tuple[float, int]:
 
 @app.command()
 def agreement(manifest: Path, step: int = 1) -> None:
-    """How often TensorRT and the CPU give the same verdict on a manifest's test frames."""
+    """Print how often TensorRT and the CPU give the same verdict on a manifest's test frames."""
     share, frames = same_verdicts(manifest, step)
     print(f"The same verdict on {share:.1%} of {frames} test frames")
 

@@ -1,5 +1,8 @@
-"""The GPU peer, written in the usual way: YuNet and ResNet-18 (224 px) as FP16 TensorRT engines,
-pinned buffers, and OpenCV and numpy before, between and after them."""
+"""Implements the GPU peer: a typical TensorRT pipeline that edgefas is timed against.
+
+It runs YuNet and ResNet-18 (224 px) as FP16 engines with pinned buffers. OpenCV and numpy do the
+work before, between and after them.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -23,7 +26,7 @@ _WIDTH, _HEIGHT = 640, 384
 
 
 def _half_plan(model: onnx.ModelProto, shape: tuple[int, int, int, int], sm: int | None) -> bytes:
-    """FP32 NCHW in, FP16 inside."""
+    """Build an engine that takes FP32 NCHW and computes in FP16."""
     graph = model.graph
     cast = onnx.helper.make_node("Cast", ["pixels"], ["input"], to=onnx.TensorProto.FLOAT)
     replace_all(graph.node, [cast, *graph.node])
@@ -37,7 +40,12 @@ def _half_plan(model: onnx.ModelProto, shape: tuple[int, int, int, int], sm: int
 
 
 def build_plans(models: Path, sm: int | None = None) -> tuple[bytes, bytes]:
-    """Build YuNet, from the folder `models`, and ResNet-18. `sm` is as for `build_plan`."""
+    """Build the serialised engines of YuNet and ResNet-18.
+
+    Args:
+        models: The folder that holds YuNet.
+        sm: The GPU to build for, as for `build_plan`.
+    """
     # Its weights do not change its speed.
     resnet = onnx.load_model_from_string(to_onnx(timm.create_model("resnet18", num_classes=2), 224))
     return (
@@ -72,11 +80,21 @@ class _Engine:
 
 
 class GpuPeer:
+    """Finds faces with YuNet, and scores each of them with ResNet-18.
+
+    Args:
+        models: The folder that holds YuNet.
+    """
+
     def __init__(self, models: Path) -> None:
         self._yunet, self._resnet = map(_Engine, build_plans(models))
 
     def __call__(self, frame: NDArray[np.uint8]) -> list[float]:
-        """For a 16:9 frame."""
+        """Return each face's live probability.
+
+        Args:
+            frame: A BGR frame whose sides are as 16 to 9.
+        """
         scale = frame.shape[1] / _WIDTH
         out = self._yunet(cv2.resize(frame, (_WIDTH, 360)))
         boxes, scores = [], []

@@ -1,4 +1,4 @@
-"""The Mahalanobis kernels against one whitening matrix product in numpy, and in torch."""
+"""Times the Mahalanobis kernels against one whitening matrix product in numpy or in torch."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,7 +17,10 @@ Floats = NDArray[np.float32]
 
 
 def _problem(count: int, rows: int) -> tuple[Gaussians, Floats, Floats, Floats]:
-    """With every factor side by side, and the whitened means, as the baselines want them."""
+    """Return random Gaussians and features, and the matrix and shift that the baselines use.
+
+    The matrix is all the whitening factors side by side, and the shift is the whitened means.
+    """
     rng = np.random.default_rng(0)
     roots = rng.normal(size=(count, DIMENSION, 2 * DIMENSION))
     gaussians = Gaussians(rng.normal(size=(count, DIMENSION)), roots @ roots.swapaxes(1, 2))
@@ -35,6 +38,11 @@ def _numpy(features: Floats, matrix: Floats, shift: Floats) -> tuple[Floats, NDA
 
 
 def on_cpu(seconds: float) -> None:
+    """Print the kernel's time beside numpy's, for 3 Gaussians.
+
+    Args:
+        seconds: How long to time each number of rows.
+    """
     print(describe_cpu())
     for rows in (1, 32, 1024):
         gaussians, features, matrix, shift = _problem(3, rows)
@@ -47,7 +55,7 @@ def on_cpu(seconds: float) -> None:
 
 
 def _race_on_gpu(count: int, rows: int, seconds: float, repeats: int) -> None:
-    """Each rival is one CUDA graph of many calls, so the cost of launching drops out."""
+    """Time each rival as one CUDA graph of many calls, which leaves out the cost of launching."""
     import torch
 
     gaussians, *arrays = _problem(count, rows)
@@ -91,7 +99,12 @@ def _race_on_gpu(count: int, rows: int, seconds: float, repeats: int) -> None:
 
 
 def on_gpu(seconds: float, max_rows: int) -> None:
-    """Print the kernel's time beside torch's, for 3 and 16 Gaussians."""
+    """Print the kernel's time beside torch's, for 3 and 16 Gaussians.
+
+    Args:
+        seconds: How long to time each case.
+        max_rows: Cases with more rows are skipped.
+    """
     for count in (3, 16):
         for rows, repeats in ((1, 100), (32, 100), (1024, 40), (65_536, 2)):
             if rows <= max_rows:
@@ -99,10 +112,11 @@ def on_gpu(seconds: float, max_rows: int) -> None:
 
 
 def main(
-    gpu: Annotated[bool, typer.Option("--gpu")] = False,
+    gpu: Annotated[bool, typer.Option("--gpu", help="Time the CUDA kernel against torch.")] = False,
     seconds: float = 2,
-    max_rows: Annotated[int, typer.Option(help="For a GPU with little memory.")] = 65_536,
+    max_rows: Annotated[int, typer.Option(help="Lower it for a GPU with little memory.")] = 65_536,
 ) -> None:
+    """Time the Mahalanobis kernel on the CPU, or on the GPU."""
     if gpu:
         on_gpu(seconds, max_rows)
     else:

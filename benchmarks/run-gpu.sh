@@ -6,7 +6,7 @@
 # It needs nvcc, TensorRT and the packages of the test extra, but no network. Where edgefas is not
 # installed, it is compiled for this GPU alone. Two steps also need EDGEFAS_DATA.
 #
-#   BUDGET=480     seconds in all; a slow board needs more for its first builds
+#   BUDGET=480     the time limit in seconds; a slow board needs more for its first builds
 #   EMULATE=1      rehearse on tests/emulator with less work; its times mean nothing
 set -uo pipefail
 results=$(realpath -m "${1:-$(dirname "$0")/../build/gpu-results.txt}")

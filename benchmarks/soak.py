@@ -1,4 +1,4 @@
-"""Resident memory over many frames of changing sizes and crowds."""
+"""Checks that resident memory stays level over many frames of changing sizes and face counts."""
 
 import psutil
 import typer
@@ -8,6 +8,7 @@ from edgefas.diagnostics.scenes import Scenes
 
 
 def main(frames: int = 100_000, backend: str = "auto") -> None:
+    """Judge many frames, and print the resident memory after each tenth of them."""
     scenes, detector = Scenes(), edgefas.Detector(backend=backend)
     cases = [("1080p", 1), ("480p", 0), ("720p", 2), ("480p", 1), ("1080p", 0)]
     pictures = [scenes.frame(*case) for case in cases]

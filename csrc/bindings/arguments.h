@@ -1,4 +1,4 @@
-// Checked conversions from Python's arguments, for both modules.
+// Checks and converts Python's arguments, for both modules.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -26,7 +26,8 @@ inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
-// From (H, W, C) bytes; NV12 is (H * 3 / 2, W, 1). The number is an edgefas.pipeline.frames.Format.
+// Describes (H, W, C) bytes as a frame; NV12 is (H * 3 / 2, W, 1). The format's number is that of
+// edgefas.pipeline.frames.Format.
 inline Frame to_frame(const void* data, const py::ssize_t* shape, const py::ssize_t* strides,
                       int format_number) {
   require(format_number >= 0 && format_number <= 6, "unknown pixel format");
@@ -65,7 +66,7 @@ inline ViewGeometry to_geometry(const Geometry& geometry) {
   return {size, count, context, align};
 }
 
-// From the twelve outputs in YuNet's order.
+// Takes the locator's twelve outputs, in YuNet's order.
 inline LocatorOutput to_locator_output(const std::array<const float*, 12>& data, int width,
                                        int height) {
   require(width > 0 && height > 0 && width % 32 == 0 && height % 32 == 0, "bad canvas");

@@ -1,3 +1,4 @@
+// Defines edgefas._cpu, the Python module of the CPU kernels.
 #include <cstring>
 #include <memory>
 

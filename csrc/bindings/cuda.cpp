@@ -1,4 +1,5 @@
-// Device memory and streams cross as integers; edgefas.gpu checks them and keeps them alive.
+// Defines edgefas._cuda, the Python module of the CUDA kernels.
+// Device memory and streams are passed as integers; edgefas.gpu checks them and keeps them alive.
 #include <cstring>
 #include <map>
 #include <memory>
@@ -26,12 +27,12 @@ T* at(Address address) {
 
 cudaStream_t on(Address stream) { return reinterpret_cast<cudaStream_t>(stream); }
 
-// Zeroed memory for each stream, since launches on different streams may overlap.
+// Keeps zeroed memory for each stream, since launches on different streams may overlap.
 class Workspaces {
  public:
   // Allocates only when a stream needs more than it has ever needed.
   void* get(cudaStream_t stream, size_t bytes) {
-    unsigned long long id = 0;  // unlike its address, it is not given to a later stream
+    unsigned long long id = 0;  // A later stream may get the same address, but not the same id.
     check(cudaStreamGetId(stream, &id));
     if (kept_.size() >= kMaxStreams && !kept_.count(id)) kept_.clear();
     std::unique_ptr<DeviceMemory>& memory = kept_[id];
@@ -112,7 +113,7 @@ py::dict describe_device() {
                   "driver"_a = driver);
 }
 
-// Where our GPU sees this memory, or 0 if it does not.
+// Returns the address at which our GPU can read this memory, or 0 if it cannot.
 Address device_address(Address address) {
   cudaPointerAttributes attributes;
   check(cudaPointerGetAttributes(&attributes, at(address)));

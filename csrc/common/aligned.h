@@ -1,3 +1,4 @@
+// Allocates float arrays that suit vector loads.
 #pragma once
 
 #include <sys/mman.h>
@@ -16,9 +17,9 @@ struct Free {
 };
 using AlignedFloats = std::unique_ptr<float[], Free>;
 
-// Zeroed, and aligned to a cache line, since a vector load that straddles two costs double.
-// A large block asks for huge pages: scattered small ones collide in L2, and spill before it is
-// full.
+// Returns zeros that are aligned to a cache line, since a vector load across two lines costs
+// double. A large block asks for huge pages, because scattered small pages evict one another from
+// the L2 cache before it is full.
 inline AlignedFloats aligned_floats(size_t count) {
   constexpr size_t kLine = 64, kHugePage = 2 << 20;
   const size_t alignment = count * sizeof(float) > kHugePage / 8 ? kHugePage : kLine;

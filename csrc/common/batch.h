@@ -1,5 +1,5 @@
-// The frames that the GPU is working on. Kernels read this from device memory, so one captured
-// graph serves any frame size, address and number of faces.
+// Describes the frames that the GPU is working on. Kernels read this from device memory, so one
+// captured graph serves any frame size, address and number of faces.
 #pragma once
 
 #include "locate/locate.h"

@@ -1,3 +1,4 @@
+// Defines a face as the kernels and Python exchange it.
 #pragma once
 
 #include "common/shared.h"

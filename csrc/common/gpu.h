@@ -1,4 +1,4 @@
-// Checked CUDA calls.
+// Turns the errors of CUDA calls and kernel launches into exceptions.
 #pragma once
 
 #include <cuda_runtime.h>

@@ -1,4 +1,4 @@
-// Owners of CUDA objects, all in the primary context of the first visible GPU.
+// Owns CUDA objects, all in the primary context of the first visible GPU.
 // Releasing ignores errors: at exit, or after a fork, the runtime is already gone.
 #pragma once
 
@@ -65,7 +65,7 @@ struct PinnedMemory : Owned<void*, cudaFreeHost> {
   size_t size;
 };
 
-// It does not wait for the default stream, whose work would also break a capture.
+// This stream does not wait for the default stream, whose work would also break a capture.
 struct Stream : Owned<cudaStream_t, cudaStreamDestroy> {
   Stream() { check(cudaStreamCreateWithFlags(&handle_, cudaStreamNonBlocking)); }
 };
@@ -74,7 +74,7 @@ struct Event : Owned<cudaEvent_t, cudaEventDestroy> {
   Event() { check(cudaEventCreateWithFlags(&handle_, cudaEventDisableTiming)); }
 };
 
-// Memory in stream order. The pool keeps what it was given, so later calls cost no system call.
+// Serves stream-ordered allocations. It keeps freed memory, so later ones cost no system call.
 struct MemoryPool : Owned<cudaMemPool_t, cudaMemPoolDestroy> {
   MemoryPool() {
     cudaMemPoolProps properties{};
@@ -110,7 +110,7 @@ class StreamMemory {
   void* memory_ = nullptr;
 };
 
-// What `enqueue` puts on the stream, recorded for replay. Other threads may use CUDA meanwhile.
+// Records what `enqueue` puts on the stream, for replay. Other threads may use CUDA meanwhile.
 struct Graph : Owned<cudaGraphExec_t, cudaGraphExecDestroy> {
   template <class Enqueue>
   Graph(cudaStream_t stream, const Enqueue& enqueue) {

@@ -1,3 +1,4 @@
+// Spreads a loop over threads.
 #pragma once
 
 #include <atomic>

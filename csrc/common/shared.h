@@ -1,4 +1,4 @@
-// What lets one header compile for both the CPU and CUDA.
+// Defines the macros and helpers that let one header compile for both the CPU and CUDA.
 #pragma once
 
 #include <math.h>

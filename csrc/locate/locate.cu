@@ -1,3 +1,4 @@
+// Draws the locator's canvases and decodes its outputs on the GPU.
 #include "locate/locate_gpu.h"
 
 namespace edgefas {
@@ -33,8 +34,8 @@ __global__ void collect(LocatorOutput output, const Batch* batch, float threshol
   }
 }
 
-// Greedy suppression, a block for each frame. Each round strikes out what the last winner hides
-// and elects the best of the rest.
+// Greedy non-maximum suppression, with one block for each frame. Each round removes the candidates
+// that the last kept face suppresses, and keeps the best of the rest.
 __global__ void suppress(Batch* batch, const unsigned* found, Face* candidates, int cells, int most,
                          Face* faces) {
   __shared__ int best[kSuppressThreads];

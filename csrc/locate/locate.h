@@ -1,4 +1,4 @@
-// The locator's input, and the decoding of its output, which has YuNet's layout.
+// Describes the locator's input, and decodes its output, which has YuNet's layout.
 #pragma once
 
 #include <vector>
@@ -45,7 +45,7 @@ struct LocatorOutput {
   }
 };
 
-// Whether this cell of canvas `slot` holds a face of the job's frame; if so it is written out.
+// Tells whether this cell of canvas `slot` holds a face of the job's frame, and writes it out.
 EDGEFAS_SHARED bool decode(const LocatorOutput& output, int slot, int head, int cell,
                            const Job& job, float threshold, Face& face) {
   const int64_t at = int64_t{slot} * output.cells(head) + cell;
@@ -82,7 +82,8 @@ EDGEFAS_SHARED bool outranks(const Face& a, const Face& b) {
   return a.y != b.y ? a.y < b.y : a.x < b.x;
 }
 
-// Whether `b` is the better face `a` again, or a part of it: close up, an eye can pass for a face.
+// Tells whether `a`, which has the higher score, suppresses `b`. It does if they overlap much, or
+// if `b` lies inside it: in a close-up, an eye can look like a face.
 EDGEFAS_SHARED bool hides(const Face& a, const Face& b) {
   const float width = fminf(a.x + a.width, b.x + b.width) - fmaxf(a.x, b.x);
   const float height = fminf(a.y + a.height, b.y + b.height) - fmaxf(a.y, b.y);
@@ -94,7 +95,7 @@ EDGEFAS_SHARED bool hides(const Face& a, const Face& b) {
 
 // Draws the levels on a BGR canvas, black around them.
 void draw_levels_cpu(const Job& job, int width, int height, uint8_t* canvas);
-// The best `most` faces, best first.
+// Returns up to `most` faces, with the highest score first.
 std::vector<Face> find_faces_cpu(const LocatorOutput& output, const Job& job, float threshold,
                                  size_t most);
 

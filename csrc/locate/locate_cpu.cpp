@@ -1,3 +1,4 @@
+// Draws the locator's canvas and decodes its outputs on the CPU.
 #include <algorithm>
 #include <cstring>
 

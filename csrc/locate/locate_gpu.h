@@ -1,3 +1,4 @@
+// Declares the CUDA kernels that run before and after the locator's network.
 #pragma once
 
 #include "common/batch.h"

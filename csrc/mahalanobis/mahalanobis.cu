@@ -20,7 +20,7 @@ struct Problem {
   unsigned* arrived;  // for each tile, the blocks that have finished
   float* shares;      // (N, K, panels)
 
-  // From view 0's problem to that of this block's view.
+  // Moves the pointers from view 0 to this block's view.
   template <class T>
   __device__ Problem for_this_block() const {
     const int64_t view = blockIdx.y, rows = view * features.rows;
@@ -58,7 +58,7 @@ __device__ inline float centred(const Problem& problem, const float* mean, int64
   return to_float(features[row * problem.features.row_stride + i]) - mean[i];
 }
 
-// Thread r brings row r's share of the distance.
+// Stores this block's partial sums, one from each row's thread. A tile's last block adds them up.
 __device__ inline void finish(const Problem& problem, const Place& place, int tile_rows,
                               float share) {
   __shared__ bool is_last;
@@ -77,7 +77,7 @@ __device__ inline void finish(const Problem& problem, const Place& place, int ti
   __threadfence();
   for (int pair = thread; pair < rows * count; pair += blockDim.x) {
     float sum = 0;
-    for (int p = 0; p < panels; ++p) sum += __ldcg(shares + pair * panels + p);  // past L1
+    for (int p = 0; p < panels; ++p) sum += __ldcg(shares + pair * panels + p);  // skips L1
     shares[pair * panels] = sum;
     for (int p = 1; p < panels; ++p) shares[pair * panels + p] = 0;
   }
@@ -89,7 +89,7 @@ __device__ inline void finish(const Problem& problem, const Place& place, int ti
   }
 }
 
-// For a few rows, latency is all: 32 groups of threads each read a slice of the panel at once.
+// With a few rows only latency matters, so 32 groups of threads read slices of the panel at once.
 template <class T>
 __global__ void __launch_bounds__(kFewThreads) few_rows(Problem first) {
   const Problem problem = first.for_this_block<T>();

@@ -1,4 +1,4 @@
-// Squared Mahalanobis distances |W (z - mean)|^2, where W is lower triangular.
+// Computes squared Mahalanobis distances |W (z - mean)|^2, where W is lower triangular.
 #pragma once
 
 #include <cfloat>
@@ -50,7 +50,8 @@ struct Scores {
   float* distances;  // (N, K), or null
 };
 
-// Writes one row's results. NaN and overflow become the largest finite distance, near to nothing.
+// Writes one row's results. NaN and overflow become the largest finite distance. If all of a row's
+// distances do, its nearest Gaussian is -1.
 template <class Distance>
 EDGEFAS_SHARED void write_scores(const Scores& out, int64_t row, int count, Distance distance_to) {
   float smallest = FLT_MAX;

@@ -1,3 +1,4 @@
+// Computes Mahalanobis distances on the CPU, with vectors of 4, 8 or 16 floats.
 #include <algorithm>
 #include <cstring>
 #include <memory>
@@ -33,7 +34,7 @@ struct Task {
   float* distances;  // (N, K)
 };
 
-// The mean comes off first: folded into a bias it would cancel most of the digits.
+// The mean is subtracted before the product. Doing it afterwards would lose most of the digits.
 template <class T>
 EDGEFAS_SHARED void centre(const Task& task, int64_t row, float* __restrict out) {
   const T* feature = static_cast<const T*>(task.features.data) + row * task.features.row_stride;

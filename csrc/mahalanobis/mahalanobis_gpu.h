@@ -1,3 +1,4 @@
+// Declares the CUDA kernel for Mahalanobis distances.
 #pragma once
 
 #include "common/gpu.h"

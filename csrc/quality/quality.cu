@@ -1,3 +1,4 @@
+// Measures the quality of face views on the GPU.
 #include "quality/quality_gpu.h"
 
 namespace edgefas {
@@ -5,7 +6,7 @@ namespace {
 
 constexpr int kThreads = 1024, kGroup = 32;
 
-// A block for each face. Integer sums make the result the CPU's, whatever the order.
+// One block measures one face. The sums are integers, so in any order they equal the CPU's.
 __global__ void __launch_bounds__(kThreads)
     measure(const Batch* batch, const Face* chosen, ViewGeometry geometry, const uint8_t* views,
             Quality* out) {

@@ -1,4 +1,4 @@
-// What the policy needs to know about a capture, measured on the face view.
+// Defines the measures of a capture's quality, which are taken on the face view.
 #pragma once
 
 #include "views/views.h"
@@ -8,7 +8,7 @@ namespace edgefas {
 // One row of the float arrays that Python sees.
 struct Quality {
   float brightness;    // mean luma, 0 to 255
-  float glare;         // share of pixels that are burnt out
+  float glare;         // share of pixels that are overexposed
   float sharpness;     // mean |Laplacian| over the luma's standard deviation
   float noise;         // Immerkaer's estimate of the noise's sigma, in luma levels
   float colour;        // mean difference between neighbouring channels

@@ -1,3 +1,4 @@
+// Measures the quality of a face view on the CPU.
 #include <vector>
 
 #include "quality/quality.h"

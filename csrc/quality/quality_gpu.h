@@ -1,3 +1,4 @@
+// Declares the CUDA kernel that measures the quality of face views.
 #pragma once
 
 #include "common/batch.h"

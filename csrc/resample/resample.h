@@ -1,4 +1,4 @@
-// Resampling and colour conversion, in integers so that the CPU and CUDA agree.
+// Resamples frames and converts their colours, in integers so that the CPU and CUDA agree.
 // The filter is a box: one pixel wide it is bilinear, as wide as the step it is an area average.
 #pragma once
 
@@ -78,8 +78,8 @@ struct Taps {
   EDGEFAS_SHARED int weight(int tap) const { return before(tap + 1) - before(tap); }
 };
 
-// A Pixel has a channel in each low byte; the top one means nothing. Spread to 16 bits each, one
-// multiply weighs them all.
+// A Pixel has a channel in each of its three low bytes, and its top byte is unused. When the
+// channels are spread to 16 bits each, one multiplication applies a weight to all of them.
 using Pixel = uint32_t;
 constexpr uint64_t kEvenBytes = 0x00ff00ff00ff00ff, kHalves = 0x0080008000800080;
 

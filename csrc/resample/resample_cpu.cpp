@@ -1,3 +1,4 @@
+// Resamples a frame on the CPU, with a fast path for windows that are not rotated.
 #include <algorithm>
 #include <cstring>
 #include <optional>
@@ -17,7 +18,7 @@ EDGEFAS_SHARED Taps trimmed(Taps taps) {
   return taps;
 }
 
-// An upright window separates: whole rows are blended, which vectorises, and then columns.
+// Without rotation the filter is separable: rows are blended first, which vectorises, then columns.
 class RowSampler {
  public:
   RowSampler(const Plane& plane, const Window& window, int width)
@@ -39,7 +40,7 @@ class RowSampler {
     }
     plane_.data += left * plane.pixel_stride;
     bytes_ = (right - left - 1) * plane.pixel_stride + plane.channels;
-    // The slack takes the reads of zero-weight taps and of a word's spare bytes.
+    // The extra room is for reads past the end: taps of zero weight, and a word's unused bytes.
     sums_.resize(bytes_ + taps_ * plane.pixel_stride + 4);
   }
 

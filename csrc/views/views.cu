@@ -1,3 +1,4 @@
+// Cuts the faces' views out of their frames on the GPU.
 #include "views/views_gpu.h"
 
 namespace edgefas {

@@ -1,4 +1,4 @@
-// Where a face's views lie in its frame. View 0 is the face box, view 1 its surroundings.
+// Computes where a face's views lie in its frame. View 0 is the face box, view 1 its surroundings.
 // Windows are cut off at the frame's edge, never padded: there is no padding to become a cue.
 #pragma once
 

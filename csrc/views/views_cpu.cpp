@@ -1,3 +1,4 @@
+// Cuts the faces' views out of a frame on the CPU.
 #include "views/views_cpu.h"
 
 #include "common/parallel.h"

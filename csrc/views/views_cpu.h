@@ -1,3 +1,4 @@
+// Declares the CPU kernel that cuts and measures the faces' views.
 #pragma once
 
 #include "quality/quality.h"

@@ -1,3 +1,4 @@
+// Declares the CUDA kernel that cuts the faces' views.
 #pragma once
 
 #include "common/batch.h"

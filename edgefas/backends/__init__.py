@@ -1,4 +1,4 @@
-"""The back ends, and the choice between them."""
+"""Chooses and starts the back end that runs the networks and the kernels."""
 
 import logging
 
@@ -30,7 +30,8 @@ def _auto(setup: Setup) -> Backend:
         has_tensorrt = bool(library())
         backend = _tensorrt(setup)
     except BackendError as error:
-        if has_tensorrt and setup.precision:  # what was asked for by name is not quietly swapped
+        # A user who named a precision gets the error, and not a silent change to the CPU.
+        if has_tensorrt and setup.precision:
             raise
         # Having no GPU is ordinary. Having one that goes unused deserves a warning.
         level = logging.WARNING if has_gpu else logging.INFO
@@ -41,11 +42,16 @@ def _auto(setup: Setup) -> Backend:
 
 
 def open_backend(name: str, setup: Setup) -> Backend:
-    """Start the back end of this name. "auto" takes TensorRT where it works, and else the CPU.
+    """Start a back end.
+
+    Args:
+        name: "cpu", "tensorrt" or "auto", which takes TensorRT where it works and else the CPU.
+        setup: The model and the settings to run it with.
 
     Raises:
         InputError: No back end has the name.
         BackendError: The one that was named cannot run, or fails its self-check.
+        ModelError: A network cannot be loaded.
     """
     openers = {"auto": _auto, "tensorrt": _tensorrt, "cpu": _cpu}
     if not isinstance(name, str) or name not in openers:

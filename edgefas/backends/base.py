@@ -1,4 +1,4 @@
-"""The one interface that every back end has."""
+"""Defines the interface that every back end has, and the settings that start one."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -18,6 +18,17 @@ from edgefas.pipeline.scores import ViewScores
 
 @dataclass(frozen=True)
 class Setup:
+    """The model and the settings that a back end is started with.
+
+    Attributes:
+        bundle: The anti-spoofing model.
+        locator: The network that finds faces.
+        min_face_size: The smallest face to look for, in pixels.
+        tta: Whether to use test-time augmentation, which averages each view with its mirror image.
+        precision: The precision that the user asked for, or None to let the back end choose.
+        threads: How many CPU threads to use, or None for the default.
+    """
+
     bundle: Bundle
     locator: Locator
     min_face_size: float
@@ -26,15 +37,28 @@ class Setup:
     threads: int | None = None
 
     def of_stage(self, stage: int) -> "Setup":
-        """The same settings, with that stage as the bundle."""
+        """Return the same settings with one of the stages as the bundle.
+
+        Args:
+            stage: 0 for the first stage, and 1 for the second.
+        """
         return replace(self, bundle=self.bundle.stages[stage])
 
     @property
     def backbone(self) -> Network:
+        """The bundle's network, with test-time augmentation if that was asked for."""
         return Network(self.bundle.network, mirror=self.tta)
 
     def check_outputs(self, views: int, shapes: Iterable[tuple[int, ...]]) -> None:
-        """What the backbone gives for so many views must be what the bundle describes."""
+        """Check that the backbone's outputs have the shapes that the bundle describes.
+
+        Args:
+            views: How many views were in the batch.
+            shapes: The shapes of `features` and `head`.
+
+        Raises:
+            ModelError: They differ from the description.
+        """
         described, found = self.bundle.description, list(shapes)
         wanted = [(views, described.features), (views, described.head_width)]
         if found != wanted:
@@ -45,22 +69,35 @@ class Setup:
 
 
 class Backend(ABC):
-    """Turns frames into readings. Safe to call from several threads."""
+    """Finds the faces in frames and scores their views. Several threads may call it at once.
+
+    Attributes:
+        name: What the `backend` setting calls it.
+        batch: How many frames to give it at once, for the most frames a second.
+        stream: The address of the CUDA stream that reads frames on the GPU, if there is one.
+        on_lap: For profiling. If set, it is called with each step's name when that has finished.
+        device: The name of the processor or GPU.
+        variants: The variant that each stage runs in.
+    """
 
     name: ClassVar[str]
     batch: ClassVar[int] = 1
-    """How many frames it likes to be given at once."""
     stream: int | None = None
-    """The CUDA stream that reads frames on the device."""
     on_lap: Callable[[str], None] | None = None
-    """For profiling: told each stage's name when its work is done."""
     device: str
     variants: tuple[Variant, ...]
-    """The form that each stage runs in."""
 
     def candidates(self, setup: Setup, variants: dict[Precision, Variant]) -> list[Variant]:
-        """The forms to try, best first: the one that was asked for, or all that the bundle has."""
-        offered = {p: f for p, f in variants.items() if f in setup.bundle.description.corrections}
+        """Return the variants to try, best first: the one asked for, or all that the bundle has.
+
+        Args:
+            setup: The settings, with the stage to run as their bundle.
+            variants: The variant that this back end runs for each precision, best first.
+
+        Raises:
+            BackendError: The stage cannot run here in the precision that was asked for.
+        """
+        offered = {p: v for p, v in variants.items() if v in setup.bundle.description.corrections}
         chosen = [
             variant
             for precision, variant in offered.items()
@@ -74,7 +111,11 @@ class Backend(ABC):
         return chosen
 
     def prepare(self, width: int, height: int) -> object:
-        """Wait until frames of this size are handled at full speed.
+        """Wait until frames of one size are handled at full speed.
+
+        Args:
+            width: The frames' width, in pixels.
+            height: The frames' height, in pixels.
 
         Raises:
             BackendError: An engine for that size does not build, or fails the self-check.
@@ -82,13 +123,34 @@ class Backend(ABC):
         return None
 
     def lap(self, stage: str) -> None:
+        """Tell `on_lap`, if it is set, that a step of the pipeline has finished.
+
+        Args:
+            stage: The step's name, such as "resize".
+        """
         if self.on_lap:
             self.on_lap(stage)
 
     @abstractmethod
     def read(self, frames: Sequence[Frame]) -> list[ViewScores]:
-        """Find each frame's faces, and measure them with the first stage."""
+        """Find each frame's faces, and score their views with the first stage.
+
+        Args:
+            frames: Frames of any sizes, on the host or on the GPU.
+
+        Returns:
+            The scores of each frame's faces, in the order of the frames.
+        """
 
     @abstractmethod
     def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> ViewScores:
-        """Measure the given faces with that stage, in their order."""
+        """Score the views of faces whose boxes are known.
+
+        Args:
+            frame: The frame that shows them.
+            faces: One row for each face, as in `edgefas.pipeline.boxes`.
+            stage: 0 for the first stage, and 1 for the second.
+
+        Returns:
+            The scores, in the order of `faces`.
+        """

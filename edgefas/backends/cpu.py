@@ -1,4 +1,4 @@
-"""The CPU back end: ONNX Runtime, with our vectorised kernels around it."""
+"""Runs the pipeline on the CPU: the networks on ONNX Runtime, and the rest in our own kernels."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,11 +17,20 @@ from edgefas.pipeline.locator import Locator, plan_canvas
 from edgefas.pipeline.scores import ViewScores
 from edgefas.pipeline.views import Quality
 
-# More faces a run are no faster, and cost memory.
-_FACES_A_RUN = 8
+# Larger batches are no faster, and need more memory.
+_FACES_PER_RUN = 8
 
 
 class CpuLocator:
+    """Finds the faces in a frame, on the CPU.
+
+    Args:
+        locator: The network and its score threshold.
+        min_face_size: The smallest face to look for, in pixels.
+        precision: The precision that the network runs in.
+        threads: How many threads to use, or None for the default.
+    """
+
     def __init__(
         self,
         locator: Locator,
@@ -35,7 +44,18 @@ class CpuLocator:
     def __call__(
         self, frame: Frame, lap: Callable[[str], None] = lambda stage: None
     ) -> NDArray[np.float32]:
-        """Rows of edgefas.pipeline.boxes, best first."""
+        """Find the faces in one frame.
+
+        Args:
+            frame: The frame to search.
+            lap: Is called with each step's name when it has finished, for profiling.
+
+        Returns:
+            One row for each face, as in `edgefas.pipeline.boxes`, with the highest score first.
+
+        Raises:
+            ModelError: The locator's outputs do not have YuNet's layout.
+        """
         width, height, levels = plan_canvas(*frame.size, self._min_face_size)
         job = frame.on_host(), frame.format, levels, width, height
         canvas = _cpu.draw_levels(*job)
@@ -49,6 +69,16 @@ class CpuLocator:
 
 
 class CpuBackend(Backend):
+    """The back end that needs no GPU.
+
+    Args:
+        setup: The model and the settings to run it with.
+
+    Raises:
+        BackendError: The model cannot run on the CPU in the precision that was asked for.
+        ModelError: ONNX Runtime cannot load a network.
+    """
+
     name = "cpu"
 
     def __init__(self, setup: Setup) -> None:
@@ -66,10 +96,12 @@ class CpuBackend(Backend):
         ]
 
     def read(self, frames: Sequence[Frame]) -> list[ViewScores]:
+        """Find and score the faces of one frame after another."""
         on_host = (Frame(frame.on_host(), frame.format) for frame in frames)
         return [self.read_faces(frame, self._locate(frame, self.lap)) for frame in on_host]
 
     def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> ViewScores:
+        """Score known faces with one stage, a few faces at a time."""
         frame = Frame(frame.on_host(), frame.format)
         setup, backbone = self._setups[stage], self._backbones[stage]
         described, gaussians = setup.bundle.description, setup.bundle.gaussians
@@ -77,8 +109,8 @@ class CpuBackend(Backend):
         quality = np.empty((len(faces), len(Quality._fields)), np.float32)
         heads = np.empty((len(faces), views.count, described.head_width), np.float32)
         distances = np.empty((len(faces), views.count, gaussians[0].count), np.float32)
-        for start in range(0, len(faces), _FACES_A_RUN):
-            run = slice(start, start + _FACES_A_RUN)
+        for start in range(0, len(faces), _FACES_PER_RUN):
+            run = slice(start, start + _FACES_PER_RUN)
             pixels, quality[run] = views.cut(frame, faces[run], backbone.threads)
             self.lap("views")
             count = pixels.shape[1]

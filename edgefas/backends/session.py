@@ -1,4 +1,4 @@
-"""A network on ONNX Runtime."""
+"""Runs a network on ONNX Runtime."""
 
 import ctypes
 import os
@@ -15,13 +15,13 @@ from edgefas._helpers.processor import available_cores
 from edgefas.errors import Error, MachineError, ModelError
 from edgefas.graphs.networks import Network, Variant
 
-# Our networks are too small to gain from more.
+# Our networks are too small to gain from more threads.
 _MAX_THREADS = 4
 _IS_ARM = platform.machine() in ("aarch64", "arm64")
 
 
 def _fault(step: str, error: Exception) -> Error:
-    """ONNX Runtime's errors share no base class, so only their text tells them apart."""
+    """Turn an error of ONNX Runtime's into ours. Only its text tells what kind it is."""
     if isinstance(error, MemoryError) or re.search("bad_alloc|Failed to allocate", str(error)):
         return MachineError(f"The network cannot be {step}: the memory is used up. Free some.")
     return ModelError(f"The network cannot be {step}; export it again. {error}")
@@ -32,8 +32,8 @@ class Session:
 
     Args:
         network: The stored network.
-        form: Which precision of it to run.
-        threads: By default one for each core, up to four.
+        variant: Which of its variants to run. On Arm, `int8` runs as `int8-arm`.
+        threads: How many threads to use. The default is one for each core, up to four.
 
     Raises:
         ModelError: ONNX Runtime cannot load the network.
@@ -50,8 +50,8 @@ class Session:
     def _load(self) -> Any:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.threads
-        options.log_severity_level = 4  # Its errors are raised too.
-        # The locator's idle threads must not spin while the backbone's work.
+        options.log_severity_level = 4  # It need not log errors, since it also raises them.
+        # The locator's idle threads must not spin while the backbone's threads work.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         graph = self._network.graph(self._variant)
         try:
@@ -62,7 +62,15 @@ class Session:
             raise _fault("loaded", error) from error
 
     def __call__(self, pixels: NDArray[np.uint8]) -> list[NDArray[Any]]:
-        """Run the network on a batch of pictures, and return its outputs in their order."""
+        """Run the network, and return its outputs in the order of `Network.outputs`.
+
+        Args:
+            pixels: A batch of BGR pictures, (N, H, W, 3).
+
+        Raises:
+            ModelError: ONNX Runtime cannot run the network on them.
+            MachineError: The memory is used up.
+        """
         if self._session is None:
             self._session = self._load()
         try:

@@ -120,7 +120,7 @@ def test_the_decoder_is_given_faces_of_which_some_are_hidden(emulate):
         Bundle.load(TOY), edgefas.pipeline.locator.Locator.load(), 48
     )
     check = selfcheck.LocatorCheck(setup, "fp32", (640, 384))
-    faces = edgefas._cpu.find_faces(*check._job, check._planted(), 0.7, 100)
+    faces = edgefas._cpu.find_faces(*check._job, check._synthetic_outputs(), 0.7, 100)
     assert 8 < len(faces) < 40
 
 

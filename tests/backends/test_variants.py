@@ -1,4 +1,4 @@
-"""The float forms of a stored graph, against ONNX Runtime's reading of that graph."""
+"""Checks the float variants of a stored graph against ONNX Runtime's results for that graph."""
 
 import numpy as np
 import onnxruntime
@@ -71,7 +71,7 @@ def test_products_as_sums_give_the_same_values(operator, shapes, settings):
     np.testing.assert_allclose(run(model, x=x), expected, atol=1e-5)
 
 
-def test_layer_normalisation_does_not_overflow_in_the_fp16_form():
+def test_layer_normalisation_does_not_overflow_in_the_fp16_variant():
     """ONNX Runtime would hide that by computing in FP32, so ONNX's own evaluator runs it."""
     x = np.random.default_rng(0).normal(0, 400, (2, 8)).astype("f4")
     nodes = [

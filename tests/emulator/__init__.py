@@ -1,5 +1,7 @@
-"""A GPU for machines without one: the real CUDA sources on an emulated runtime, and engines on
-ONNX Runtime. It checks our indexing, barriers and stream order. It says nothing of NVIDIA's."""
+"""Emulates a GPU: our CUDA sources run on an emulated runtime, and engines on ONNX Runtime.
+
+This checks our indexing, barriers and stream order. It says nothing of NVIDIA's libraries.
+"""
 
 import contextlib
 import ctypes
@@ -54,7 +56,7 @@ def install(monkeypatch, extension, name="tensorrt_rtx"):
 
 @contextlib.contextmanager
 def counting(extension):
-    """Gives a dictionary that afterwards holds how often the block made each costly CUDA call."""
+    """Yield a dictionary that afterwards holds how often the block made each costly CUDA call."""
     count = ctypes.CDLL(extension.__file__).emulator_calls
     names = "launch", "capture", "memset", "malloc", "malloc_async"
     before, calls = {name: count(name.encode()) for name in names}, {}

@@ -11,7 +11,7 @@ from tests import emulator
 
 
 def lend_torch_the_gpu(monkeypatch, extension):
-    """Its tensors stay on the host, where emulated kernels can read them, and it runs at once."""
+    """Make torch's CUDA calls run at once on host tensors, which emulated kernels can read."""
     import torch
 
     stream = extension.Stream()

@@ -1,4 +1,4 @@
-"""The GPU back end: TensorRT engines between our CUDA kernels."""
+"""Runs the pipeline on a GPU: the networks as TensorRT engines, the rest in our CUDA kernels."""
 
 from edgefas.backends.tensorrt.backend import TensorRtBackend
 

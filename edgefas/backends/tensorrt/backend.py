@@ -31,7 +31,15 @@ _USUAL_SIZE = 640, 384
 
 
 class TensorRtBackend(Backend):
-    """Keeps a frame on the GPU from its pixels to its scores.
+    """The back end that keeps a frame on the GPU from its pixels to its scores.
+
+    Args:
+        setup: The model and the settings to run it with.
+
+    Attributes:
+        workspace: The stream and the memory that all its engines share.
+        locator: The locator's engine for the most common frame sizes.
+        backbones: Each stage's engine.
 
     Raises:
         BackendError: There is no GPU or no TensorRT, or an engine does not build or fails the
@@ -39,7 +47,7 @@ class TensorRtBackend(Backend):
     """
 
     name = "tensorrt"
-    batch = 4 * BATCHES[-1]  # several, so that uploads overlap with work
+    batch = 4 * BATCHES[-1]  # With several batches, uploads overlap with the work.
 
     def __init__(self, setup: Setup) -> None:
         self.device = cuda().describe_device()["name"]
@@ -63,7 +71,11 @@ class TensorRtBackend(Backend):
         return "second stage" if index else "first stage", setup, self.candidates(setup, VARIANTS)
 
     def prepare(self, width: int, height: int) -> Loaded[LocateRunner]:
-        """Wait until frames of this size are located on the GPU, and return their engine.
+        """Wait until frames of one size are located on the GPU, and return their engine.
+
+        Args:
+            width: The frames' width, in pixels.
+            height: The frames' height, in pixels.
 
         Raises:
             BackendError: The engine does not build, or fails the self-check.
@@ -71,6 +83,7 @@ class TensorRtBackend(Backend):
         return self._locators.wait(engine_size(self._canvas((width, height))))
 
     def lap(self, stage: str) -> None:
+        """If `on_lap` is set, wait for the GPU and then tell it that a step has finished."""
         if self.on_lap:
             cuda().synchronize(self.workspace.stream)
             self.on_lap(stage)
@@ -93,7 +106,7 @@ class TensorRtBackend(Backend):
         return runner
 
     def _finish(self, runner: ScoreRunner, frames: int, stage: int = 0) -> list[ViewScores]:
-        """Collect, and score whatever faces the first launch had no room for."""
+        """Wait for the scores, and launch again for any faces that did not fit the first launch."""
         counts, view_scores = runner.collect(0)
         parts, done, total = [view_scores], len(view_scores.faces), sum(counts)
         while done < total:
@@ -105,15 +118,15 @@ class TensorRtBackend(Backend):
         edges = itertools.pairwise(itertools.accumulate(counts[:frames], initial=0))
         return [ViewScores(*(part[start:end] for part in view_scores)) for start, end in edges]
 
-    def _read_alike(
+    def _read_with_locator(
         self, frames: Iterator[Frame], runners: Sequence[LocateRunner]
     ) -> list[ViewScores]:
-        """For frames that one locator engine takes."""
+        """Find and score the faces of frames that all fit the locator engine of these runners."""
         view_scores: list[ViewScores] = []
         in_flight: tuple[ScoreRunner, int] | None = None
         with self.workspace.exclusive():
             while batch := list(itertools.islice(frames, runners[-1].pixels.shape[0])):
-                sent = self.workspace.uploads.send(batch)  # while the batch before is at work
+                sent = self.workspace.uploads.send(batch)  # The GPU is still on the batch before.
                 self.lap("upload")
                 if in_flight:
                     view_scores += self._finish(*in_flight)
@@ -130,16 +143,18 @@ class TensorRtBackend(Backend):
         return view_scores
 
     def read(self, frames: Sequence[Frame]) -> list[ViewScores]:
-        cuda()  # after a fork this raises, where a lock might hang
+        """Find and score the faces of many frames, in batches that share a locator engine."""
+        cuda()  # After a fork this raises an error, whereas waiting for a lock might hang.
         view_scores: list[ViewScores] = []
         for size, run in itertools.groupby(frames, lambda f: engine_size(self._canvas(f.size))):
             if locator := self._locators.get(size):
-                view_scores += self._read_alike(run, locator.runners)
+                view_scores += self._read_with_locator(run, locator.runners)
             else:  # A build can take minutes, and no camera may wait for it.
                 view_scores += (self.read_faces(f, self._locate_on_cpu(f, self.lap)) for f in run)
         return view_scores
 
     def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> ViewScores:
+        """Score known faces with one stage, uploading the frame if it is not on the GPU yet."""
         uploads = self.workspace.uploads
         with self.workspace.exclusive():
             # The second stage judges the pixels that the first saw, so their upload serves again.

@@ -1,4 +1,4 @@
-"""Files that spare a later start its work: engines, compiled kernels, choices and references."""
+"""Caches engines, compiled kernels, chosen precisions and reference outputs for later starts."""
 
 import hashlib
 import logging
@@ -21,7 +21,7 @@ class CacheEntry:
 
     Args:
         kind: The file's suffix.
-        key: All else that the contents depend on. Large byte strings are welcome.
+        *key: Everything else that the contents depend on. Byte strings may be large.
     """
 
     def __init__(self, kind: str, *key: object) -> None:
@@ -32,18 +32,26 @@ class CacheEntry:
         self._path = _folder() / f"{hashlib.sha256(whole.encode()).hexdigest()}.{kind}"
 
     def read(self, max_age: float | None = None) -> bytes | None:
-        """Return the contents, or None if they are missing, damaged or `max_age` seconds old."""
+        """Return the contents, or None if they are missing, damaged or too old.
+
+        Args:
+            max_age: The age in seconds beyond which they are ignored. By default there is no limit.
+        """
         try:
             if max_age and abs(time.time() - self._path.stat().st_mtime) > max_age:
                 return None
             data = self._path.read_bytes()
         except OSError:
             return None
-        digest, contents = data[:32], data[32:]  # TensorRT trusts whatever it is given
+        digest, contents = data[:32], data[32:]  # TensorRT does not check what it loads.
         return contents if digest == hashlib.sha256(contents).digest() else None
 
     def write(self, contents: bytes) -> None:
-        """Store the contents. A folder that cannot be written only costs a warning."""
+        """Store the contents. If the folder cannot be written, only log a warning.
+
+        Args:
+            contents: The bytes that `read` will return.
+        """
         try:
             with atomic_write(self._path) as file:
                 file.write(hashlib.sha256(contents).digest())

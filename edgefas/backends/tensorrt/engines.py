@@ -1,4 +1,4 @@
-"""Building, caching and loading TensorRT engines."""
+"""Builds, caches and loads TensorRT engines."""
 
 import logging
 import struct
@@ -35,7 +35,7 @@ def _prepared(graph: bytes, shapes: Shapes, sm: int) -> bytes:
 
 
 def _build_with_timings(builder: Any, network: Any, config: Any) -> Any:
-    """TensorRT times each layer's kernels, so engines with the same layers share the results."""
+    """Build with a stored timing cache, so that a layer which engines share is timed only once."""
     stored = CacheEntry("timings")
     timings = config.create_timing_cache(stored.read() or b"")
     if not (timings and config.set_timing_cache(timings, False)):
@@ -79,7 +79,7 @@ def build_plan(graph: bytes, shapes: Shapes, sm: int | None = None) -> bytes:
         profile.set_shape(network.get_input(0).name, shape, shape, shape)
         config.add_optimization_profile(profile)
     if is_rtx():
-        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or it cannot be captured
+        config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)  # A CUDA graph needs this.
         if sm != 0:
             config.num_compute_capabilities = 1
             target = getattr(trt.ComputeCapability, f"SM{sm}" if sm else "CURRENT")
@@ -96,15 +96,20 @@ class Engine:
 
     Args:
         network: What to run.
-        form: Which of its forms.
-        shapes: As for `build_plan`.
+        variant: Which of its variants.
+        shapes: The input's shape in each profile.
+
+    Attributes:
+        native: TensorRT's own engine object.
+        build_seconds: How long the build took, even if an earlier start did it.
+        plan_bytes: The size of the serialised engine.
 
     Raises:
         BackendError: It cannot be built or loaded, or its build failed within the last day.
     """
 
     def __init__(self, network: Network, variant: Variant, shapes: Shapes) -> None:
-        # Python frees attributes in this order, and each of these uses the next.
+        # Python frees attributes in the order they were set. Each of these must go before the next.
         self._config: Any = None
         self._kernels: Any = None
         self.native: Any = None
@@ -160,14 +165,14 @@ class Engine:
         return built
 
     def _configure_rtx(self) -> None:
-        """TensorRT-RTX compiles its kernels on the GPU's machine, at each start unless cached."""
+        """Give TensorRT-RTX a kernel cache. Without one it compiles its kernels at every start."""
         trt = library()
         self._config = config = self.native.create_runtime_config()
         require(config, "configure the engine")
         config.set_execution_context_allocation_strategy(
             trt.ExecutionContextAllocationStrategy.USER_MANAGED
         )
-        # By default slower kernels stand in at first, and a CUDA graph would keep them for good.
+        # By default the first runs use slower kernels, and a CUDA graph would keep those for ever.
         config.dynamic_shapes_kernel_specialization_strategy = (
             trt.DynamicShapesKernelSpecializationStrategy.EAGER
         )
@@ -178,7 +183,15 @@ class Engine:
         require(config.set_runtime_cache(self._kernels), "use its kernel cache")
 
     def new_context(self, profile: int, stream: int) -> Any:
-        """Make an execution context for one profile. The caller must give it scratch memory."""
+        """Make an execution context for one profile. The caller must give it scratch memory.
+
+        Args:
+            profile: An index into `shapes`.
+            stream: The address of the CUDA stream on which the profile is set.
+
+        Raises:
+            BackendError: TensorRT refuses the context or the profile.
+        """
         context = self.native.create_execution_context(
             self._config or library().ExecutionContextAllocationStrategy.USER_MANAGED
         )

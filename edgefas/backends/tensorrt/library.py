@@ -1,4 +1,4 @@
-"""Finding and starting TensorRT."""
+"""Finds and starts TensorRT or TensorRT-RTX."""
 
 import importlib
 from functools import cache
@@ -30,18 +30,26 @@ def library() -> Any:
 
 
 def is_rtx() -> bool:
-    """Whether the library is TensorRT-RTX."""
+    """Tell whether the library in use is TensorRT-RTX."""
     return library().__name__ == "tensorrt_rtx"
 
 
 @cache
 def logger(trt: Any) -> Any:
-    """TensorRT keeps the first logger that it is given, so there is one, and it lives for good."""
+    """Return the process's one logger, since TensorRT keeps the first that it is given.
+
+    Args:
+        trt: The module from `library`.
+    """
     return trt.Logger(trt.Logger.ERROR)
 
 
 def start(trt: Any, part: str) -> Any:
-    """Make a `Builder` or a `Runtime`.
+    """Make a TensorRT object that needs a working CUDA driver.
+
+    Args:
+        trt: The module from `library`.
+        part: The object's class, "Builder" or "Runtime".
 
     Raises:
         BackendError: TensorRT does not work with this machine's driver.
@@ -56,11 +64,26 @@ def start(trt: Any, part: str) -> Any:
 
 @cache
 def runtime(trt: Any) -> Any:
-    """The one `Runtime`, which must outlive every engine."""
+    """Return the process's one `Runtime`, which must outlive every engine.
+
+    Args:
+        trt: The module from `library`.
+
+    Raises:
+        BackendError: TensorRT does not work with this machine's driver.
+    """
     return start(trt, "Runtime")
 
 
 def require(succeeded: object, action: str) -> None:
-    """Raise BackendError for the False or None by which TensorRT reports most failures."""
+    """Check the result of a TensorRT call. Most of them report a failure by False or None.
+
+    Args:
+        succeeded: What the call returned.
+        action: The words that complete "TensorRT could not ...".
+
+    Raises:
+        BackendError: The call failed.
+    """
     if not succeeded:
         raise BackendError(f"TensorRT could not {action}; its reason is printed above.")

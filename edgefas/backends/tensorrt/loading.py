@@ -1,4 +1,4 @@
-"""From a network to an engine that is warm, captured and checked, in the best form that works."""
+"""Loads a network's best working variant as an engine that is warmed up, captured and checked."""
 
 import itertools
 import logging
@@ -34,14 +34,19 @@ TIMING_ROUNDS = 15
 
 @dataclass(frozen=True)
 class Loaded(Generic[AnyRunner]):
-    """An engine that has passed the self-check."""
+    """An engine that has passed the self-check.
+
+    Attributes:
+        name: What messages call it.
+        runners: One runner for each of its profiles.
+        engine: The engine itself.
+        deviations: The largest error of each quantity that the self-check compared.
+    """
 
     name: str
     runners: Sequence[AnyRunner]
-    """For each profile."""
     engine: Engine
     deviations: Sequence[Deviation]
-    """The worst of each quantity that the self-check compared."""
 
 
 def _first_working(
@@ -56,7 +61,11 @@ def _first_working(
 
 
 class EngineLoader:
-    """Loads engines into a workspace, which it holds only to capture and check them."""
+    """Loads engines, and locks the workspace only while it captures and checks them.
+
+    Args:
+        workspace: Where the engines will run.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -87,15 +96,18 @@ class EngineLoader:
                     if not found.passed:
                         raise BackendError(
                             f"The GPU failed its self-check at the {found.step} step ({name}, "
-                            f"{engine.variant}): {found}. Use another precision or backend='cpu', and "
-                            "report the output of `edgefas doctor --gpu`."
+                            f"{engine.variant}): {found}. Use another precision or backend='cpu', "
+                            "and report the output of `edgefas doctor --gpu`."
                         )
                     known = worst.get(found[:2], found)
                     worst[found[:2]] = max(known, found, key=lambda each: each.error)
         return Loaded(name, runners, engine, list(worst.values()))
 
     def _capture(self, runners: Sequence[Runner], scratch: Any) -> None:
-        """Capture now, so that no frame waits for it. New scratch memory outdates every graph."""
+        """Capture the runners' CUDA graphs now, so that no frame waits for that.
+
+        If the scratch memory has to grow, the graphs of all earlier runners are captured again.
+        """
         workspace = self._workspace
         with workspace.exclusive():
             self._runners.update(runners)
@@ -107,10 +119,14 @@ class EngineLoader:
                     runner.launch()
 
     def locator(self, setup: Setup, size: Size) -> Loaded[LocateRunner]:
-        """Load the locator for canvases of this width and height, in FP16 or else FP32.
+        """Load the locator for one size of canvas, in FP16 or else FP32.
+
+        Args:
+            setup: The locator, and the precision that was asked for.
+            size: The engine's width and height, from `engine_size`.
 
         Raises:
-            BackendError: No form builds and passes the self-check.
+            BackendError: No variant builds and passes the self-check.
         """
 
         def load(variant: Variant) -> Loaded[LocateRunner]:
@@ -128,11 +144,11 @@ class EngineLoader:
 
         Args:
             name: What messages call it.
-            setup: Its bundle is the stage.
-            forms: Those that may be used, from INT8 to FP32.
+            setup: The settings, with the stage as their bundle.
+            variants: Those that may be used, from INT8 to FP32.
 
         Raises:
-            BackendError: No form builds and passes the self-check.
+            BackendError: No variant builds and passes the self-check.
         """
         network, shapes = setup.backbone, backbone_shapes(setup.bundle.description.views)
 

@@ -1,4 +1,4 @@
-"""The locator's engines, one for each size of canvas, loaded without holding up any frame."""
+"""Keeps a locator engine for each size of canvas, and loads new ones without delaying frames."""
 
 import logging
 import threading
@@ -12,7 +12,7 @@ from edgefas.errors import safe_cause
 
 log = logging.getLogger(__name__)
 MAX_ENGINES = 8
-"""In memory at once. The one that has gone unused for longest makes room."""
+"""The most engines in memory at once. The least recently used one makes room for a new one."""
 
 
 def _report(load: "Future[Loaded[LocateRunner]]") -> None:
@@ -21,7 +21,12 @@ def _report(load: "Future[Loaded[LocateRunner]]") -> None:
 
 
 class Locators:
-    """Loads engines on a thread of its own, one at a time. Threads may share it."""
+    """Loads locator engines on a thread of its own, one at a time. Threads may share it.
+
+    Args:
+        loader: Builds and checks each engine.
+        setup: The locator, and the precision that was asked for.
+    """
 
     def __init__(self, loader: EngineLoader, setup: Setup) -> None:
         self._loader, self._setup = loader, setup
@@ -43,13 +48,20 @@ class Locators:
             return load
 
     def get(self, size: Size) -> Loaded[LocateRunner] | None:
-        """Return the engine if it is ready. Otherwise have it loaded, and return None at once."""
+        """Return the engine if it is ready. Otherwise start loading it, and return None at once.
+
+        Args:
+            size: The engine's width and height, from `engine_size`.
+        """
         load = self._request(size, False)
         is_ready = load.done() and not load.cancelled() and not load.exception()
         return load.result() if is_ready else None
 
     def wait(self, size: Size) -> Loaded[LocateRunner]:
         """Return the engine once it is ready.
+
+        Args:
+            size: The engine's width and height, from `engine_size`.
 
         Raises:
             BackendError: It does not build, or fails the self-check.

@@ -1,4 +1,4 @@
-"""The made-up frame of the self-check, and what the CPU makes of it."""
+"""Draws the synthetic frame of the self-check, and computes the CPU's reference outputs."""
 
 import io
 from functools import cache
@@ -27,7 +27,7 @@ _LANDMARKS = np.array([(0.28, 0.33), (0.72, 0.35), (0.5, 0.57), (0.32, 0.74), (0
 
 @cache
 def made_up_frame() -> Frame:
-    """A 768 x 512 BGR frame with a drawn face, and some texture everywhere."""
+    """Return a 768 x 512 BGR frame with a drawn face, and some texture everywhere."""
     texture = np.tile(np.hstack(list(golden_inputs(256)[:3])), (2, 1, 1))
     pixels, (ys, xs) = texture.copy(), np.ogrid[:512, :768]
     for x, y, across, down, colour in _ELLIPSES:
@@ -38,7 +38,7 @@ def made_up_frame() -> Frame:
 
 
 def made_up_faces() -> NDArray[np.float32]:
-    """The drawn face, a small box, a box that the frame's edge cuts, and a large one."""
+    """Return four faces: the drawn one, a small one, one at the frame's edge, and a large one."""
     faces = faces_from_boxes(
         [(296, 160, 176, 212), (90, 60, 50, 62), (660, -20, 140, 150), (180, 40, 400, 440)]
     )
@@ -50,10 +50,15 @@ def made_up_faces() -> NDArray[np.float32]:
 def reference_outputs(
     network: Network, variant: Variant, pixels: NDArray[np.uint8]
 ) -> list[NDArray[np.float32]]:
-    """Return what an engine should give for these pixels.
+    """Return the outputs that an engine should give.
 
-    ONNX Runtime computes that once, and it is then stored beside the engines. So every bundle
+    ONNX Runtime computes them once, and they are then stored beside the engines. So every bundle
     and every locator has reference values, and a later start does not load the network twice.
+
+    Args:
+        network: The engine's network.
+        variant: The engine's variant. FP16 is compared with the FP32 outputs.
+        pixels: The engine's input, (N, H, W, 3).
     """
     exact: Variant = "fp32" if variant == "fp16" else variant
     entry = CacheEntry("reference", network.stored, network.mirror, exact, pixels.tobytes())

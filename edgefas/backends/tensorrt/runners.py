@@ -1,4 +1,4 @@
-"""The two runs of GPU work that a frame goes through, each replayed as one CUDA graph."""
+"""Runs the two halves of a frame's GPU work, locating and scoring, each as one CUDA graph."""
 
 import logging
 import math
@@ -26,20 +26,33 @@ from edgefas.pipeline.views import Quality
 log = logging.getLogger(__name__)
 CAPTURE_RETRY_SECONDS = 1.0
 """The wait after a capture has failed. It doubles with each further failure."""
-_ALIGNMENT = 256  # TensorRT's, in bytes
+_ALIGNMENT = 256  # TensorRT needs every tensor's address to be a multiple of this.
 
 
 class Runner(ABC):
-    """One profile of an engine, with the kernels around it.
+    """One profile of an engine, with the kernels before and after it.
 
     Making one does not use the workspace's stream, so frames can be judged meanwhile.
+
+    Args:
+        workspace: Where it runs.
+        engine: The engine.
+        profile: An index into the engine's shapes.
+        outputs: The names of the engine's outputs.
+
+    Attributes:
+        pixels: The engine's input, on the GPU.
+        shapes: The shape of each output.
+
+    Raises:
+        ModelError: An output is not float32.
     """
 
     def __init__(
         self, workspace: Workspace, engine: Engine, profile: int, outputs: Sequence[str]
     ) -> None:
         stream = cuda().Stream()
-        # Python frees attributes in this order, and each of these uses the next.
+        # Python frees attributes in the order they were set. Each of these must go before the next.
         self._graph: Any = None
         self._context = engine.new_context(profile, stream.address)
         self._engine, self.workspace = engine, workspace
@@ -61,14 +74,22 @@ class Runner(ABC):
         self._scratch = scratch
 
     def warm_up(self, scratch: Any) -> None:
-        """Run the engine once on a stream of its own, since a first run may compile for seconds."""
+        """Run the engine once on a stream of its own, since a first run may compile for seconds.
+
+        Args:
+            scratch: Device memory of the engine's `scratch_bytes`, which nothing else is using.
+        """
         stream = cuda().Stream()
         self._use_scratch(scratch)
         self.run_engine(stream.address)
         cuda().synchronize(stream.address)
 
     def run_engine(self, stream: int) -> None:
-        """Queue the engine alone, without the kernels around it."""
+        """Queue the engine alone, without the kernels around it.
+
+        Args:
+            stream: The address of a CUDA stream.
+        """
         require(self._context.execute_async_v3(stream), "run the engine")
 
     @abstractmethod
@@ -80,14 +101,14 @@ class Runner(ABC):
         return self._graph is not None and self._scratch is self.workspace.scratch
 
     def launch(self) -> None:
-        """Queue all of its work on the workspace's batch. The caller holds the workspace."""
+        """Queue all of its work on the workspace's batch. The caller must lock the workspace."""
         stream = self.workspace.stream
         if self.is_captured:
             self._graph.launch(stream)
             return
         if self._scratch is not self.workspace.scratch:
             self._use_scratch(self.workspace.scratch)
-        self._enqueue()  # TensorRT must have run as it is now before it is captured.
+        self._enqueue()  # TensorRT must run once with these settings before it is captured.
         if time.monotonic() < self._capture_at:
             return
         cuda().synchronize(stream)
@@ -103,7 +124,20 @@ class Runner(ABC):
 
 
 class LocateRunner(Runner):
-    """Frames to faces."""
+    """Finds the faces in the workspace's frames, and leaves them in the workspace.
+
+    Args:
+        workspace: Where it runs.
+        engine: A locator's engine.
+        profile: An index into the engine's shapes.
+        setup: The settings, which give the locator's threshold.
+
+    Attributes:
+        outputs: The engine's twelve outputs, on the GPU.
+
+    Raises:
+        ModelError: The outputs do not have YuNet's layout.
+    """
 
     def __init__(self, workspace: Workspace, engine: Engine, profile: int, setup: Setup) -> None:
         super().__init__(workspace, engine, profile, LOCATOR_OUTPUTS)
@@ -118,28 +152,44 @@ class LocateRunner(Runner):
         self._candidates = cuda().DeviceMemory(cuda().find_faces_workspace(*self._canvas))
 
     def _enqueue(self) -> None:
-        shared = self.workspace
-        cuda().draw_levels(shared.batch.address, *self._canvas, self.pixels.address, shared.stream)
-        self.run_engine(shared.stream)
+        workspace = self.workspace
+        cuda().draw_levels(
+            workspace.batch.address, *self._canvas, self.pixels.address, workspace.stream
+        )
+        self.run_engine(workspace.stream)
         self.decode()
 
     def decode(self) -> None:
-        """Queue the last part alone: from the engine's outputs to the workspace's faces."""
-        shared = self.workspace
+        """Queue only the last step, which turns the engine's outputs into the workspace's faces."""
+        workspace = self.workspace
         cuda().find_faces(
-            shared.batch.address,
+            workspace.batch.address,
             *self._canvas,
             [output.address for output in self.outputs],
             self._threshold,
             limits.FACES,
-            shared.faces.address,
+            workspace.faces.address,
             self._candidates.address,
-            shared.stream,
+            workspace.stream,
         )
 
 
 class ScoreRunner(Runner):
-    """A fixed number of faces to their readings, which come back in a single copy."""
+    """Scores a fixed number of the workspace's faces, and brings the results back in one copy.
+
+    Args:
+        workspace: Where it runs.
+        engine: A backbone's engine.
+        profile: An index into the engine's shapes.
+        setup: The settings, with the stage as their bundle.
+
+    Attributes:
+        capacity: How many faces one launch scores.
+        features: The engine's features, on the GPU.
+
+    Raises:
+        ModelError: The outputs are not as the bundle describes them.
+    """
 
     def __init__(self, workspace: Workspace, engine: Engine, profile: int, setup: Setup) -> None:
         super().__init__(workspace, engine, profile, BACKBONE_OUTPUTS)
@@ -168,11 +218,14 @@ class ScoreRunner(Runner):
         sizes = [-(-4 * math.prod(shape) // _ALIGNMENT) * _ALIGNMENT for shape in layout.values()]
         offsets = dict(zip(layout, np.cumsum([0, *sizes]).tolist(), strict=False))
         self._results = cuda().DeviceMemory(sum(sizes))
-        self._landing = pinned_empty((sum(sizes),))
+        self._host_results = pinned_empty((sum(sizes),))
         self._at = {name: self._results.address + offset for name, offset in offsets.items()}
         self._host: dict[str, NDArray[Any]] = {
             name: np.ndarray(
-                shape, np.int32 if name == "counts" else np.float32, self._landing, offsets[name]
+                shape,
+                np.int32 if name == "counts" else np.float32,
+                self._host_results,
+                offsets[name],
             )
             for name, shape in layout.items()
         }
@@ -180,20 +233,20 @@ class ScoreRunner(Runner):
         self._bind("head", self._at["heads"])
 
     def _enqueue(self) -> None:
-        shared, at, faces = self.workspace, self._at, self.capacity
-        cuda().copy(at["counts"], shared.counts, self._host["counts"].nbytes, shared.stream)
+        workspace, at, faces = self.workspace, self._at, self.capacity
+        cuda().copy(at["counts"], workspace.counts, self._host["counts"].nbytes, workspace.stream)
         cuda().cut_views(
-            shared.batch.address,
-            shared.faces.address,
+            workspace.batch.address,
+            workspace.faces.address,
             limits.FACES,
             faces,
             self._views.geometry,
             at["faces"],
             self.pixels.address,
             at["quality"],
-            shared.stream,
+            workspace.stream,
         )
-        self.run_engine(shared.stream)
+        self.run_engine(workspace.stream)
         self._kernel.score(
             self.features.address,
             False,
@@ -203,24 +256,38 @@ class ScoreRunner(Runner):
             at["nearest"],
             at["distances"],
             self._sums.address,
-            shared.stream,
+            workspace.stream,
         )
         cuda().copy(
-            self._landing.ctypes.data, self._results.address, self._results.size, shared.stream
+            self._host_results.ctypes.data,
+            self._results.address,
+            self._results.size,
+            workspace.stream,
         )
 
     def infer(self, pixels: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Run the engine alone on a full input, and return its features and its head."""
-        shared = self.workspace
-        shared.write(self.pixels.address, pixels)
-        self.run_engine(shared.stream)
+        """Run the engine alone, and return its features and its head.
+
+        Args:
+            pixels: Pictures that fill the engine's whole input.
+        """
+        workspace = self.workspace
+        workspace.write(self.pixels.address, pixels)
+        self.run_engine(workspace.stream)
         return (
-            shared.read(self.features.address, self.shapes[0], np.float32),
-            shared.read(self._at["heads"], self.shapes[1], np.float32),
+            workspace.read(self.features.address, self.shapes[0], np.float32),
+            workspace.read(self._at["heads"], self.shapes[1], np.float32),
         )
 
     def collect(self, first: int) -> tuple[list[int], ViewScores]:
-        """Wait, and return each frame's face count and the readings from face `first` on."""
+        """Wait for the last launch, and return its results.
+
+        Args:
+            first: How many of the batch's faces earlier launches have scored.
+
+        Returns:
+            The number of faces in each frame, and the scores of the faces that this launch took.
+        """
         cuda().synchronize(self.workspace.stream)
         host = self._host
         counts = host["counts"].tolist()

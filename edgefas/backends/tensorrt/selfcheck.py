@@ -1,4 +1,4 @@
-"""Before an engine is used, a made-up frame must give on the GPU what it gives on the CPU.
+"""Checks, before an engine is used, that a synthetic frame gives the CPU's results on the GPU.
 
 Each step's output is compared by itself, in order, so that a failure names the step at fault.
 """
@@ -32,7 +32,14 @@ AnyRunner = TypeVar("AnyRunner", bound=Runner)
 
 
 class Deviation(NamedTuple):
-    """How far one quantity is from its reference value, at worst."""
+    """How far one quantity is from its reference value, at worst.
+
+    Attributes:
+        step: The step of the pipeline that computes it, such as "resize".
+        quantity: What was compared, such as "pixels".
+        error: The difference that was found.
+        limit: The largest difference that passes.
+    """
 
     step: str
     quantity: str
@@ -41,6 +48,7 @@ class Deviation(NamedTuple):
 
     @property
     def passed(self) -> bool:
+        """Whether the error is within the limit."""
         return self.error <= self.limit  # NaN fails
 
     def __str__(self) -> str:
@@ -48,7 +56,7 @@ class Deviation(NamedTuple):
 
 
 def _worst(actual: ArrayLike, expected: ArrayLike, floor: float | None = None) -> float:
-    """The largest difference. With a `floor`, it is relative to that plus the expected size."""
+    """Return the largest difference. With a `floor`, it is relative to `floor + |expected|`."""
     actual, expected = np.asarray(actual, np.float32), np.asarray(expected, np.float32)
     if actual.shape != expected.shape:
         return np.inf
@@ -58,15 +66,28 @@ def _worst(actual: ArrayLike, expected: ArrayLike, floor: float | None = None) -
 
 
 class Check(ABC, Generic[AnyRunner]):
-    """Making one does the CPU's slow part, which needs no workspace."""
+    """The self-check of one engine.
+
+    The constructor computes the CPU's results. That is slow, but needs no lock on the workspace.
+    """
 
     @abstractmethod
     def __call__(self, runner: AnyRunner) -> Iterator[Deviation]:
-        """Run the frame as a real one runs, and compare. The caller holds the workspace."""
+        """Run the synthetic frame in the same way as a real one, and yield each comparison.
+
+        Args:
+            runner: One profile of the engine. The caller must lock its workspace.
+        """
 
 
 class LocatorCheck(Check[LocateRunner]):
-    """Checks the resize, the locator's engine and the decoding."""
+    """Checks the resize, the locator's engine and the decoding.
+
+    Args:
+        setup: The settings, which give the locator.
+        variant: The engine's variant.
+        size: The engine's width and height.
+    """
 
     def __init__(self, setup: Setup, variant: Variant, size: Size) -> None:
         width, height = size
@@ -77,14 +98,17 @@ class LocatorCheck(Check[LocateRunner]):
         self._outputs = reference_outputs(setup.locator.network, variant, self._canvas)
 
     def __call__(self, runner: LocateRunner) -> Iterator[Deviation]:
-        shared = runner.workspace
+        """Compare each step with the CPU's, in the first and the last place of the batch."""
+        workspace = runner.workspace
         slots = sorted({0, runner.pixels.shape[0] - 1})
-        (frame,) = shared.uploads.send([made_up_frame()])
-        shared.set_frames(dict.fromkeys(slots, (frame, self._levels)))
+        (frame,) = workspace.uploads.send([made_up_frame()])
+        workspace.set_frames(dict.fromkeys(slots, (frame, self._levels)))
         runner.launch()
         for slot in slots:
             canvas, *outputs = (
-                shared.read(part.address + slot * part.strides[0], (1, *part.shape[1:]), part.dtype)
+                workspace.read(
+                    part.address + slot * part.strides[0], (1, *part.shape[1:]), part.dtype
+                )
                 for part in (runner.pixels, *runner.outputs)
             )
             yield Deviation("resize", "pixels", _worst(canvas, self._canvas), MAX_PIXEL_ERROR)
@@ -94,14 +118,14 @@ class LocatorCheck(Check[LocateRunner]):
             yield self._decoded(runner, slot, outputs)
 
         # A locator need not find any face in the frame, so the decoder is also given some.
-        planted = self._planted()
-        for part, values in zip(runner.outputs, planted, strict=True):
-            shared.write(part.address + slots[-1] * part.strides[0], values)
+        synthetic = self._synthetic_outputs()
+        for part, values in zip(runner.outputs, synthetic, strict=True):
+            workspace.write(part.address + slots[-1] * part.strides[0], values)
         runner.decode()
-        yield self._decoded(runner, slots[-1], planted)
+        yield self._decoded(runner, slots[-1], synthetic)
 
-    def _planted(self) -> list[NDArray[np.float32]]:
-        """Outputs with clusters of faces at every stride, which partly hide one another."""
+    def _synthetic_outputs(self) -> list[NDArray[np.float32]]:
+        """Make locator outputs with clusters of overlapping faces at every stride."""
         random = np.random.default_rng(0)
         outputs = [np.zeros_like(output) for output in self._outputs]
         for head in range(3):
@@ -115,17 +139,22 @@ class LocatorCheck(Check[LocateRunner]):
     def _decoded(
         self, runner: LocateRunner, slot: int, outputs: list[NDArray[np.float32]]
     ) -> Deviation:
-        shared = runner.workspace
+        workspace = runner.workspace
         expected = _cpu.find_faces(*self._job, outputs, self._threshold, limits.FACES)
-        count = shared.read(shared.counts, (cuda().SLOTS,), np.int32)[slot]
-        address = shared.faces.address + slot * shared.faces.strides[0]
-        faces = shared.read(address, (count.clip(0, limits.FACES), FACE_FLOATS), np.float32)
+        count = workspace.read(workspace.counts, (cuda().SLOTS,), np.int32)[slot]
+        address = workspace.faces.address + slot * workspace.faces.strides[0]
+        faces = workspace.read(address, (count.clip(0, limits.FACES), FACE_FLOATS), np.float32)
         error = _worst(faces[:, : SCORE + 1], expected[:, : SCORE + 1])
         return Deviation("decoding", "faces", error, 0.01)
 
 
 class BackboneCheck(Check[ScoreRunner]):
-    """Checks one stage's views, quality, engine and distances."""
+    """Checks one stage's views, quality, engine and distances.
+
+    Args:
+        setup: The settings, with the stage as their bundle.
+        variant: The engine's variant.
+    """
 
     def __init__(self, setup: Setup, variant: Variant) -> None:
         self._setup, self._variant, self._faces = setup, variant, made_up_faces()
@@ -142,14 +171,15 @@ class BackboneCheck(Check[ScoreRunner]):
         return np.array([g.distances(rows) for g, rows in zip(gaussians, features, strict=True)])
 
     def __call__(self, runner: ScoreRunner) -> Iterator[Deviation]:
-        shared, variant = runner.workspace, self._variant
+        """Compare each step with the CPU's, on a batch that is full of faces."""
+        workspace, variant = runner.workspace, self._variant
         which = np.arange(runner.capacity) % len(self._faces)
-        shared.set_faces(shared.uploads.send([made_up_frame()])[0], self._faces[which])
+        workspace.set_faces(workspace.uploads.send([made_up_frame()])[0], self._faces[which])
         runner.launch()
         view_scores = runner.collect(0)[1]
 
         expected: NDArray[Any] = self._views[:, which]
-        views = shared.read(runner.pixels.address, expected.shape, np.uint8)
+        views = workspace.read(runner.pixels.address, expected.shape, np.uint8)
         yield Deviation("views", "pixels", _worst(views, expected), MAX_PIXEL_ERROR)
         error = _worst(view_scores.faces[:, :SCORE], self._faces[which, :SCORE])
         yield Deviation("views", "boxes", error, 0)
@@ -163,7 +193,7 @@ class BackboneCheck(Check[ScoreRunner]):
         error = _worst(heads[..., VARIANCE], expected[..., VARIANCE], 1)
         yield Deviation("backbone", "variance", error, MAX_LOGIT_ERROR[variant])
         expected = self._features[:, which]
-        features = shared.read(runner.features.address, expected.shape, np.float32)
+        features = workspace.read(runner.features.address, expected.shape, np.float32)
         with np.errstate(all="ignore"):
             lengths = [np.linalg.norm(rows, axis=2) for rows in (features - expected, expected)]
         error = float(np.max(lengths[0] / lengths[1].clip(1e-6)))
@@ -178,7 +208,11 @@ class BackboneCheck(Check[ScoreRunner]):
             yield self._against_export(runner)
 
     def _against_export(self, runner: ScoreRunner) -> Deviation:
-        """The CPU's values come from the same derived graph. These come from before it was made."""
+        """Compare the engine with the golden outputs that the bundle stored at export.
+
+        The CPU's reference values come from the same derived graph as the engine, so only this
+        comparison can show a fault in deriving it.
+        """
         bundle, (rows, size, *_) = self._setup.bundle, runner.pixels.shape
         batches = np.split(golden_inputs(size), GOLDEN_COUNT // rows)
         outputs = np.concatenate([golden_outputs(*runner.infer(batch)) for batch in batches])

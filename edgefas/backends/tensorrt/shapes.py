@@ -1,35 +1,55 @@
-"""The few fixed shapes that engines are built for."""
+"""Chooses the few fixed input shapes that engines are built for."""
 
 from edgefas.backends.tensorrt.engines import Shapes
 from edgefas.pipeline.locator import Canvas, plan_canvas
 from edgefas.pipeline.views import Views
 
 BATCHES = (1, 4, 16)
-"""Of frames, and of faces. Other counts are padded to one of these."""
+"""The batch sizes of frames and of faces. Other counts are padded to one of these."""
 MAX_BATCH_PIXELS = 4 << 20
-"""Of the locator's input. That much fills a GPU, and more only costs memory."""
+"""The most pixels in a batch for the locator. So many fill a GPU, and more only cost memory."""
 Size = tuple[int, int]
 
 
 def backbone_shapes(views: Views) -> Shapes:
-    """The input's shape in each profile of a backbone's engine."""
+    """Return the input's shape in each profile of a backbone's engine.
+
+    Args:
+        views: The stage's views, which give the size and the number of pictures for each face.
+    """
     return [(faces * views.count, views.size, views.size, 3) for faces in BATCHES]
 
 
 def locator_shapes(width: int, height: int) -> Shapes:
-    """The input's shape in each profile of the locator's engine of this size."""
+    """Return the input's shape in each profile of a locator's engine.
+
+    Args:
+        width: The engine's width, in pixels.
+        height: The engine's height, in pixels.
+    """
     return [
         (n, height, width, 3) for n in BATCHES if n == 1 or n * width * height <= MAX_BATCH_PIXELS
     ]
 
 
 def profile_for(count: int) -> int:
-    """The smallest profile that holds so many frames or faces, or else the largest."""
+    """Return the index of the smallest profile that holds a batch, or else of the largest.
+
+    Args:
+        count: How many frames or faces the batch has.
+    """
     return min(sum(size < count for size in BATCHES), len(BATCHES) - 1)
 
 
 def engine_size(canvas: Canvas) -> Size:
-    """An engine has a fixed size, so a few sizes must serve all frames: 384, 640, 1280, ..."""
+    """Return the width and height of the locator engine that serves a canvas.
+
+    An engine has a fixed size, so each side is rounded up to 384, 640, 1280, 2560 and so on. The
+    width is at least 640.
+
+    Args:
+        canvas: The locator's input, as planned for a frame.
+    """
     width, height = (
         384 if side <= 384 else 640 << ((side - 1) // 640).bit_length() for side in canvas[:2]
     )
@@ -37,7 +57,11 @@ def engine_size(canvas: Canvas) -> Size:
 
 
 def frames_up_to_4k(min_face_size: float) -> list[Size]:
-    """One frame size for each engine that a frame within 3840 x 2160, or 2160 x 3840, can need."""
+    """Return one frame size for each engine that frames within 3840 x 2160, or 2160 x 3840, need.
+
+    Args:
+        min_face_size: The detector's setting, which decides how far frames are scaled down.
+    """
     frames = (
         frame
         for long in range(48, 3841, 48)

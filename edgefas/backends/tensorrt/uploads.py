@@ -1,4 +1,4 @@
-"""Getting host frames to the GPU."""
+"""Copies frames from the host to the GPU."""
 
 import weakref
 from collections.abc import Sequence
@@ -12,7 +12,12 @@ from edgefas.pipeline.frames import Frame
 
 
 class FrameUploader:
-    """Two buffers take turns, on a stream of their own: one fills while the other is read."""
+    """Uploads frames into two buffers in turn, so that one fills while the other is read.
+
+    Attributes:
+        stream: The address of its own CUDA stream.
+        reads_in_place: Whether page-locked frames are read where they are, as a Jetson's GPU can.
+    """
 
     def __init__(self) -> None:
         self._stream = cuda().Stream()
@@ -22,7 +27,7 @@ class FrameUploader:
         self.reads_in_place: bool = cuda().describe_device()["integrated"]
 
     def _in_place(self, frame: Frame) -> Frame:
-        """A Jetson's GPU shares the host's memory, and can read page-locked frames in place."""
+        """Return a page-locked frame as a device frame, if the GPU shares the host's memory."""
         pixels = frame.pixels
         if self.reads_in_place and isinstance(pixels, np.ndarray):
             address = cuda().device_address(pixels.ctypes.data)
@@ -32,7 +37,14 @@ class FrameUploader:
         return frame
 
     def send(self, frames: Sequence[Frame]) -> list[Frame]:
-        """The frames on the device. They stay valid until the call after next."""
+        """Upload the frames that are on the host, and wait until they have arrived.
+
+        Args:
+            frames: Frames on the host or on the GPU.
+
+        Returns:
+            The same frames on the GPU. They stay valid until the call after next.
+        """
         sent = [self._in_place(frame) for frame in frames]
         on_host = [
             (index, frame.pixels, *span(frame.pixels.shape, frame.pixels.strides, 1))
@@ -59,6 +71,10 @@ class FrameUploader:
         return sent
 
     def find(self, frame: Frame) -> Frame | None:
-        """The latest upload of this very object, if a buffer still holds it."""
+        """Return a frame's latest upload, or None if no buffer holds it any more.
+
+        Args:
+            frame: The same object that was given to `send`. An equal one is not found.
+        """
         held = (sent for buffer in self._held for source, sent in buffer if source() is frame)
         return next(held, None)

@@ -1,4 +1,4 @@
-"""What all the engines of one back end share."""
+"""Holds the CUDA stream and the device memory that all the engines of one back end share."""
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,6 +22,15 @@ class Workspace:
     """One stream, the batch of frames, the faces found in it, and TensorRT's scratch memory.
 
     The engines run one after another on that stream, so one block of scratch memory serves all.
+
+    Attributes:
+        stream: The address of the stream.
+        uploads: Brings frames to the GPU.
+        host_batch: The description of the batch, as the host writes it.
+        batch: Its copy on the GPU, which the kernels read.
+        counts: The device address of the number of faces in each frame.
+        faces: Each frame's faces, on the GPU.
+        scratch: TensorRT's scratch memory, as large as the largest engine needs.
     """
 
     def __init__(self) -> None:
@@ -37,8 +46,8 @@ class Workspace:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """Hold the workspace, with our CUDA context current. The stream is idle afterwards."""
-        extension = cuda()  # after a fork this raises, where the lock might hang
+        """Lock the workspace and make our CUDA context current. The stream is idle afterwards."""
+        extension = cuda()  # After a fork this raises an error, whereas the lock might hang.
         with self._lock:
             scope = extension.DeviceScope()
             try:
@@ -57,21 +66,35 @@ class Workspace:
         )
 
     def set_frames(self, slots: Mapping[int, tuple[Frame, Levels]]) -> None:
-        """Start a batch of frames that are on the device, each with the levels to search it at."""
+        """Start a batch of frames whose faces are still to be found.
+
+        Args:
+            slots: For each place in the batch, a frame on the GPU and the levels of its canvas.
+        """
         self.host_batch.clear()
         for slot, (frame, levels) in slots.items():
             self._describe(slot, frame, levels)
         self._send_batch()
 
     def set_faces(self, frame: Frame, faces: NDArray[np.float32]) -> None:
-        """Start a batch of one frame that is on the device, and whose faces are known."""
+        """Start a batch of one frame whose faces are known.
+
+        Args:
+            frame: A frame on the GPU.
+            faces: One row for each face, as in `edgefas.pipeline.boxes`.
+        """
         self.host_batch.clear()
         self._describe(0, frame, [(0, 1, 1)])  # No locator will read this level.
         self.skip_faces(0, [len(faces)])
         self.write(self.faces.address, np.asarray(faces, np.float32))
 
     def skip_faces(self, done: int, counts: Sequence[int]) -> None:
-        """Let scoring go on after the first `done` faces. `counts` are those of each frame."""
+        """Make the next launch continue with the faces that are not scored yet.
+
+        Args:
+            done: How many of the batch's faces are scored.
+            counts: The number of faces in each frame.
+        """
         self.host_batch.set_faces(done, counts)
         self._send_batch()
 
@@ -79,12 +102,23 @@ class Workspace:
         cuda().copy(self.batch.address, self.host_batch.address, self.batch.size, self.stream)
 
     def write(self, address: int, array: NDArray[Any]) -> None:
-        """Copy a pageable array to the device, in the stream's order."""
+        """Copy an array to the GPU, in the stream's order.
+
+        Args:
+            address: Where it goes on the GPU.
+            array: An array in ordinary memory. A page-locked one might be read after this returns.
+        """
         array = np.ascontiguousarray(array)
         cuda().copy(address, array.ctypes.data, array.nbytes, self.stream)
 
     def read(self, address: int, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-        """Wait for the stream, and copy an array from the device."""
+        """Wait for the stream, and return a copy of an array that is on the GPU.
+
+        Args:
+            address: Where the array starts on the GPU.
+            shape: Its shape. It must be contiguous.
+            dtype: Its numpy type.
+        """
         array = np.empty(shape, dtype)
         cuda().copy(array.ctypes.data, address, array.nbytes, self.stream)
         cuda().synchronize(self.stream)
