@@ -7,9 +7,11 @@ from hypothesis import strategies as st
 
 from edgefas import InputError, ModelError
 from edgefas.backends.session import Session
+from edgefas.graphs.networks import LOCATOR_OUTPUTS, Network
 from edgefas.pipeline.boxes import overlaps
 from edgefas.pipeline.locator import BUILT_IN, Locator
 from edgefas.training.checkpoint import Checkpoint
+from edgefas.training.export import trace
 from edgefas.training.locator.distillation import TeacherFeatures
 from edgefas.training.locator.labels import Labeller
 from edgefas.training.locator.mosaics import Mosaics, warp
@@ -85,6 +87,17 @@ def test_a_restored_network_gives_the_files_outputs(portrait, training):
         outputs = network.train(training)(normalise(torch.from_numpy(pixels)))
     for found, expected in zip(outputs, Session(locator.network, "fp32")(pixels), strict=True):
         np.testing.assert_allclose(found, expected, atol=0.05 if training else 1e-3)
+
+
+def test_a_network_with_untrained_blocks_survives_export_and_restoring(portrait):
+    torch.manual_seed(0)
+    original, restored = LocatorNetwork(), LocatorNetwork()
+    graph = trace(original, None, LOCATOR_OUTPUTS).SerializeToString()
+    pixels = torch.from_numpy(portrait[None, :128, :160].copy())
+    restore_network(restored, Locator(Network(graph, LOCATOR_OUTPUTS), threshold=0), pixels)
+    with torch.no_grad():
+        found, expected = (network(normalise(pixels)) for network in (restored, original))
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-5)
 
 
 def test_wrong_starts_and_teachers_are_refused(shared, tmp_path, portrait):

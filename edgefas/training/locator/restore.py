@@ -23,7 +23,9 @@ def _stored_layers(locator: Locator) -> list[tuple[Tensor, Tensor]]:
     convolutions, heads = [], []
     for node in graph.node:
         if node.op_type == "Conv":
-            convolutions.append((stored[node.input[1]], stored[node.input[2]]))
+            weight, *bias = (stored[name] for name in node.input[1:])
+            # The exporter leaves out a bias of zeros, as a block that was never trained has.
+            convolutions.append((weight, bias[0] if bias else torch.zeros(len(weight))))
         elif node.op_type == "MatMul":
             heads.append((stored[node.input[1]].T, stored[readers[node.output[0]].input[1]]))
     return convolutions + sorted(heads, key=lambda head: head[0].shape[1])
