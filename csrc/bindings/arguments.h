@@ -47,7 +47,7 @@ inline Frame to_frame(const void* data, const py::ssize_t* shape, const py::ssiz
 }
 
 inline Job to_job(const Frame& frame, const Levels& levels) {
-  require(!levels.empty() && levels.size() <= kMostLevels, "bad number of levels");
+  require(!levels.empty() && levels.size() <= kMaxLevels, "bad number of levels");
   Job job{frame, static_cast<int32_t>(levels.size()), {}};
   int64_t bottom = 0;
   for (size_t i = 0; i < levels.size(); ++i) {

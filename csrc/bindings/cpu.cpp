@@ -67,7 +67,7 @@ Bytes draw_levels(const Bytes& pixels, int format, const Levels& levels, int wid
 }
 
 Floats find_faces(const Bytes& pixels, int format, const Levels& levels, int width, int height,
-                  const std::array<Floats, 12>& arrays, float threshold, size_t most) {
+                  const std::array<Floats, 12>& arrays, float threshold, size_t max_faces) {
   const Job job = to_job(frame_of(pixels, format), levels);
   std::array<const float*, 12> data;
   for (int i = 0; i < 12; ++i) data[i] = arrays[i].data();
@@ -79,7 +79,7 @@ Floats find_faces(const Bytes& pixels, int format, const Levels& levels, int wid
   std::vector<Face> faces;
   {
     py::gil_scoped_release unlocked;
-    faces = find_faces_cpu(output, job, threshold, most);
+    faces = find_faces_cpu(output, job, threshold, max_faces);
   }
   return Floats(Sizes{static_cast<py::ssize_t>(faces.size()), kFaceFloats},
                 reinterpret_cast<const float*>(faces.data()));

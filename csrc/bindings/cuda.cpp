@@ -245,18 +245,18 @@ void bind_kernels(py::module_& module) {
   module.def(
       "find_faces",
       [](Address batch, int slots, int width, int height, const std::array<Address, 12>& outputs,
-         float threshold, int most, Address faces, Address workspace, Address stream) {
+         float threshold, int max_faces, Address faces, Address workspace, Address stream) {
         find_faces_gpu(locator_output(outputs, width, height), at<Batch>(batch), slots, threshold,
-                       most, at<Face>(faces), at(workspace), on(stream));
+                       max_faces, at<Face>(faces), at(workspace), on(stream));
       },
       Unlocked());
   module.def(
       "cut_views",
-      [](Address batch, Address faces, int most, int count, const Geometry& numbers, Address chosen,
-         Address views, Address qualities, Address stream) {
+      [](Address batch, Address faces, int max_faces, int count, const Geometry& numbers,
+         Address chosen, Address views, Address qualities, Address stream) {
         const ViewGeometry geometry = to_geometry(numbers);
-        cut_views_gpu(at<Batch>(batch), at<Face>(faces), most, count, geometry, at<Face>(chosen),
-                      at<uint8_t>(views), on(stream));
+        cut_views_gpu(at<Batch>(batch), at<Face>(faces), max_faces, count, geometry,
+                      at<Face>(chosen), at<uint8_t>(views), on(stream));
         quality_gpu(at<Batch>(batch), at<Face>(chosen), count, geometry, at<uint8_t>(views),
                     at<Quality>(qualities), on(stream));
       },

@@ -36,8 +36,8 @@ __global__ void collect(LocatorOutput output, const Batch* batch, float threshol
 
 // Greedy non-maximum suppression, with one block for each frame. Each round removes the candidates
 // that the last kept face suppresses, and keeps the best of the rest.
-__global__ void suppress(Batch* batch, const unsigned* found, Face* candidates, int cells, int most,
-                         Face* faces) {
+__global__ void suppress(Batch* batch, const unsigned* found, Face* candidates, int cells,
+                         int max_faces, Face* faces) {
   __shared__ int best[kSuppressThreads];
   __shared__ Face winner;
   const int slot = blockIdx.x, thread = threadIdx.x, count = found[slot];
@@ -46,7 +46,7 @@ __global__ void suppress(Batch* batch, const unsigned* found, Face* candidates, 
     return b < 0 || (a >= 0 && outranks(candidates[a], candidates[b])) ? a : b;
   };
   int kept = 0;
-  for (; kept < most; ++kept) {
+  for (; kept < max_faces; ++kept) {
     int mine = -1;
     for (int i = thread; i < count; i += kSuppressThreads) {
       if (kept && hides(winner, candidates[i])) candidates[i].score = -1;
@@ -60,7 +60,7 @@ __global__ void suppress(Batch* batch, const unsigned* found, Face* candidates, 
     }
     if (best[0] < 0) break;
     if (thread == 0) {
-      faces[slot * most + kept] = winner = candidates[best[0]];
+      faces[slot * max_faces + kept] = winner = candidates[best[0]];
       candidates[best[0]].score = -1;
     }
     __syncthreads();
@@ -80,15 +80,16 @@ size_t find_faces_workspace(const LocatorOutput& output, int slots) {
   return kSlots * sizeof(unsigned) + sizeof(Face) * slots * all_cells(output);
 }
 
-void find_faces_gpu(const LocatorOutput& output, Batch* batch, int slots, float threshold, int most,
-                    Face* faces, void* workspace, cudaStream_t stream) {
+void find_faces_gpu(const LocatorOutput& output, Batch* batch, int slots, float threshold,
+                    int max_faces, Face* faces, void* workspace, cudaStream_t stream) {
   auto* found = static_cast<unsigned*>(workspace);
   auto* candidates = reinterpret_cast<Face*>(found + kSlots);
   const int cells = all_cells(output);
   check(cudaMemsetAsync(found, 0, kSlots * sizeof(unsigned), stream));
   const dim3 blocks(ceil_div(cells, kThreads), slots);
   launch(collect, blocks, kThreads, stream, output, batch, threshold, found, candidates);
-  launch(suppress, slots, kSuppressThreads, stream, batch, found, candidates, cells, most, faces);
+  launch(suppress, slots, kSuppressThreads, stream, batch, found, candidates, cells, max_faces,
+         faces);
 }
 
 }  // namespace edgefas

@@ -8,9 +8,9 @@
 
 namespace edgefas {
 
-constexpr int kMostLevels = 4;
+constexpr int kMaxLevels = 4;
 constexpr int kStrides = 3;  // 8, 16 and 32
-constexpr float kMostOverlap = 0.3f, kMostInside = 0.8f;
+constexpr float kMaxOverlap = 0.3f, kMaxInside = 0.8f;
 
 // One scaled copy of the frame, at the left edge of the locator's canvas.
 struct Level {
@@ -21,7 +21,7 @@ struct Level {
 struct Job {
   Frame frame;
   int32_t level_count;
-  Level levels[kMostLevels];
+  Level levels[kMaxLevels];
 
   EDGEFAS_SHARED Window window(const Level& level) const {
     const float across = static_cast<float>(frame.plane.width) / level.width;
@@ -89,14 +89,13 @@ EDGEFAS_SHARED bool hides(const Face& a, const Face& b) {
   const float height = fminf(a.y + a.height, b.y + b.height) - fmaxf(a.y, b.y);
   const float shared = fmaxf(width, 0) * fmaxf(height, 0);
   const float area = b.width * b.height;
-  return shared > kMostOverlap * (a.width * a.height + area - shared) ||
-         shared > kMostInside * area;
+  return shared > kMaxOverlap * (a.width * a.height + area - shared) || shared > kMaxInside * area;
 }
 
 // Draws the levels on a BGR canvas, black around them.
 void draw_levels_cpu(const Job& job, int width, int height, uint8_t* canvas);
-// Returns up to `most` faces, with the highest score first.
+// Returns up to `max_faces` faces, with the highest score first.
 std::vector<Face> find_faces_cpu(const LocatorOutput& output, const Job& job, float threshold,
-                                 size_t most);
+                                 size_t max_faces);
 
 }  // namespace edgefas

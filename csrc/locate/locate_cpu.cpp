@@ -21,7 +21,7 @@ void draw_levels_cpu(const Job& job, int width, int height, uint8_t* canvas) {
 }
 
 std::vector<Face> find_faces_cpu(const LocatorOutput& output, const Job& job, float threshold,
-                                 size_t most) {
+                                 size_t max_faces) {
   std::vector<Face> candidates, kept;
   for (int head = 0; head < kStrides; ++head) {
     for (int cell = 0, cells = output.cells(head); cell < cells; ++cell) {
@@ -32,7 +32,7 @@ std::vector<Face> find_faces_cpu(const LocatorOutput& output, const Job& job, fl
   std::sort(candidates.begin(), candidates.end(),
             [](const Face& a, const Face& b) { return outranks(a, b); });
   for (const Face& face : candidates) {
-    if (kept.size() == most) break;
+    if (kept.size() == max_faces) break;
     const auto in_front = [&](const Face& better) { return hides(better, face); };
     if (std::none_of(kept.begin(), kept.end(), in_front)) kept.push_back(face);
   }

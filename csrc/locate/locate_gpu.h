@@ -11,8 +11,9 @@ void draw_levels_gpu(const Batch* batch, int slots, int width, int height, uint8
                      cudaStream_t stream);
 
 size_t find_faces_workspace(const LocatorOutput& output, int slots);  // in bytes
-// Writes each slot's best faces to its row of the (kSlots, most) `faces`, and the batch's counts.
-void find_faces_gpu(const LocatorOutput& output, Batch* batch, int slots, float threshold, int most,
-                    Face* faces, void* workspace, cudaStream_t stream);
+// Writes each slot's best faces to its row of the (kSlots, max_faces) `faces`, and the batch's
+// counts.
+void find_faces_gpu(const LocatorOutput& output, Batch* batch, int slots, float threshold,
+                    int max_faces, Face* faces, void* workspace, cudaStream_t stream);
 
 }  // namespace edgefas

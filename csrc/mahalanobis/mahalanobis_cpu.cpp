@@ -10,7 +10,7 @@ namespace edgefas {
 namespace {
 
 constexpr int kWidth = CpuPanels::kWidth;
-constexpr int kMostRows = 8;
+constexpr int kMaxRows = 8;
 constexpr int64_t kTaskRows = 48;                  // a multiple of every kernel's row count
 constexpr int64_t kProductsPerThread = 8'000'000;  // less does not pay for starting a thread
 
@@ -30,7 +30,7 @@ struct Task {
   const CpuPanels& gaussians;
   const Features& features;
   int k;
-  float* centred;    // kMostRows x padded, zero past the dimension
+  float* centred;    // kMaxRows x padded, zero past the dimension
   float* distances;  // (N, K)
 };
 
@@ -105,7 +105,7 @@ __attribute__((target("avx2,fma"))) void score_8(const Task& task, int64_t row, 
 }
 
 __attribute__((target("avx512f"))) void score_16(const Task& task, int64_t row, int64_t end) {
-  score_range<16, kMostRows>(task, row, end);
+  score_range<16, kMaxRows>(task, row, end);
 }
 #endif
 
@@ -135,7 +135,7 @@ void mahalanobis_cpu(const CpuPanels& gaussians, const Features& features, const
   threads = static_cast<int>(clamp<int64_t>(products / kProductsPerThread, 1, threads));
   std::unique_ptr<float[]> own(out.distances ? nullptr : new float[rows * count]);
   float* distances = out.distances ? out.distances : own.get();
-  const size_t scratch = size_t{kMostRows} * gaussians.padded();
+  const size_t scratch = size_t{kMaxRows} * gaussians.padded();
   std::vector<float> centred(threads * scratch);
 
   // Neighbouring tasks share a Gaussian, so its factor stays in the cache.

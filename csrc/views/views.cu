@@ -6,8 +6,8 @@ namespace {
 
 constexpr int kThreads = 256;
 
-__global__ void cut_views(const Batch* batch, const Face* faces, int most, ViewGeometry geometry,
-                          Face* chosen, uint8_t* views) {
+__global__ void cut_views(const Batch* batch, const Face* faces, int max_faces,
+                          ViewGeometry geometry, Face* chosen, uint8_t* views) {
   const int pixel = blockIdx.x * kThreads + threadIdx.x, place = blockIdx.y, view = blockIdx.z;
   const int size = geometry.size;
   if (pixel >= size * size) return;
@@ -18,7 +18,7 @@ __global__ void cut_views(const Batch* batch, const Face* faces, int most, ViewG
   face.frame = -1;
   Pixel value = 0;
   if (slot < kSlots) {
-    face = faces[slot * most + index];
+    face = faces[slot * max_faces + index];
     face.frame = slot;
     const Frame& frame = batch->jobs[slot].frame;
     const Window window = view_window(geometry, view, face, frame.plane);
@@ -30,11 +30,11 @@ __global__ void cut_views(const Batch* batch, const Face* faces, int most, ViewG
 
 }  // namespace
 
-void cut_views_gpu(const Batch* batch, const Face* faces, int most, int count,
+void cut_views_gpu(const Batch* batch, const Face* faces, int max_faces, int count,
                    const ViewGeometry& geometry, Face* chosen, uint8_t* views,
                    cudaStream_t stream) {
   const dim3 blocks(ceil_div(geometry.size * geometry.size, kThreads), count, geometry.count);
-  launch(cut_views, blocks, kThreads, stream, batch, faces, most, geometry, chosen, views);
+  launch(cut_views, blocks, kThreads, stream, batch, faces, max_faces, geometry, chosen, views);
 }
 
 }  // namespace edgefas
