@@ -1,5 +1,5 @@
 # DisE. The paper fixes the backbone, the input's size, the augmentation and the
-# schedule, but for its weight decay. Add --tta when you evaluate.
+# schedule. It gives no weight decay, so none is used. Add --tta when you evaluate.
 name: dise
 backbone: vit_large_patch16_224.augreg_in21k_ft_in1k
 views: { size: 224, context: null }

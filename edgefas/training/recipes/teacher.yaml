@@ -1,4 +1,4 @@
-# Too slow to deploy, but better on new cameras. It teaches the starter: see docs/model-card.md.
+# One tuned vision transformer. It is slow, but can teach a fast network: see teacher.checkpoint.
 name: teacher
 backbone: vit_small_patch14_dinov2.lvd142m
 frozen: 0.45
