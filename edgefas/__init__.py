@@ -24,7 +24,7 @@ from edgefas.detector import Detector
 from edgefas.errors import BackendError, Error, InputError, MachineError, ModelError, needs_extra
 from edgefas.gaussians import Gaussians
 from edgefas.gpu.arrays import pinned_empty
-from edgefas.results import Face, Prediction, Reason, Verdict
+from edgefas.results import Face, FaceQuality, Hint, Prediction, Reason, Verdict
 
 __version__ = "0.1.0"
 __all__ = [
@@ -32,7 +32,9 @@ __all__ = [
     "Detector",
     "Error",
     "Face",
+    "FaceQuality",
     "Gaussians",
+    "Hint",
     "InputError",
     "MachineError",
     "ModelError",
@@ -44,11 +46,28 @@ __all__ = [
 
 # These need OpenCV or an extra, so they load on first use. Type checkers see plain imports.
 if TYPE_CHECKING:
+    from edgefas.alignment import align_face as align_face
     from edgefas.calibration.site import calibrate as calibrate
     from edgefas.exporter import export as export
+    from edgefas.tracker import Track as Track
+    from edgefas.tracker import Tracker as Tracker
+    from edgefas.verification import Decision as Decision
+    from edgefas.verification import verify as verify
     from edgefas.video.stream import Stream as Stream
 else:
-    _LAZY = {"Stream": "video.stream", "calibrate": "calibration.site", "export": "exporter"}
+    _LAZY = {
+        "Decision": "verification",
+        "Stream": "video.stream",
+        "Track": "tracker",
+        "Tracker": "tracker",
+        "align_face": "alignment",
+        "calibrate": "calibration.site",
+        "export": "exporter",
+        "verify": "verification",
+    }
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_LAZY]
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:

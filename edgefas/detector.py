@@ -14,10 +14,11 @@ from edgefas.backends import open_backend
 from edgefas.backends.base import Backend, Setup
 from edgefas.bundle import Bundle
 from edgefas.errors import Error, InputError, LimitError
+from edgefas.given_boxes import checked_boxes
 from edgefas.gpu.runtime import stream_handle
 from edgefas.graphs.networks import Precision
-from edgefas.pipeline.boxes import faces_from_boxes
-from edgefas.pipeline.frames import Color, Frame, as_frame
+from edgefas.pipeline.boxes import BoxFormat, check_box_format, faces_from_boxes
+from edgefas.pipeline.frames import Color, Frame, as_frame, is_one_picture
 from edgefas.pipeline.locator import MIN_LOCATOR_FACE, Locator
 from edgefas.pipeline.policy import MIN_FACE_SIZE, Strictness
 from edgefas.pipeline.scores import FaceScores, ViewScores, combine_views
@@ -26,11 +27,35 @@ from edgefas.results import Prediction
 
 def _within_limit(frames: Iterable[object]) -> Iterator[object]:
     """Yield the frames up to the batch limit, so an endless generator cannot fill the memory."""
+    if (
+        is_one_picture(frames)
+        or isinstance(frames, str | bytes)
+        or not isinstance(frames, Iterable)
+    ):
+        raise InputError("predict_batch takes a list of frames. For one frame, use predict.")
     known = len(frames) if isinstance(frames, Sized) else 0
     for count, frame in enumerate(frames, 1):
         if max(count, known) > limits.BATCH:
             raise LimitError(f"The batch is past the limit of {limits.BATCH:,} frames. Split it.")
         yield frame
+
+
+def _with_boxes(
+    frames: Iterable[object], boxes: Iterable[ArrayLike | None]
+) -> Iterator[tuple[object, ArrayLike | None]]:
+    """Pair each frame with its boxes. Either may come from a generator."""
+    mismatch = "boxes holds one list of boxes, or None, for each frame, and no more."
+    if not isinstance(boxes, Iterable):
+        raise InputError(mismatch)
+    remaining = iter(boxes)
+    for frame in _within_limit(frames):
+        try:
+            given = next(remaining)
+        except StopIteration:
+            raise InputError(mismatch) from None
+        yield frame, given
+    for _ in remaining:
+        raise InputError(mismatch)
 
 
 class Detector:
@@ -137,6 +162,7 @@ class Detector:
         frame: object,
         boxes: ArrayLike | None = None,
         *,
+        box_format: BoxFormat = "xywh",
         color: Color = "bgr",
         stream: object = None,
     ) -> Prediction:
@@ -144,7 +170,9 @@ class Detector:
 
         Args:
             frame: An array on the host or the GPU, a PIL image, or an image file's path or bytes.
-            boxes: (x, y, w, h) in pixels for each face to judge. The default is to find the faces.
+            boxes: A box in pixels for each face to judge. The default is to find the faces.
+            box_format: "xywh" for (x, y, w, h), "xyxy" for (left, top, right, bottom), or "trbl"
+                for (top, right, bottom, left). A Face's own `box` is always (x, y, w, h).
             color: The layout of an array: "bgr", "rgb" or "nv12".
             stream: The CUDA stream that is writing a device array, if the array does not name it.
 
@@ -152,7 +180,8 @@ class Detector:
             The faces, largest first or in the order of `boxes`.
 
         Raises:
-            InputError: The frame or a box cannot be used, or is past a limit.
+            InputError: The frame or a box cannot be used or is past a limit, or a box that was
+                given as "xywh" is clearly "xyxy".
             ModelError: The network does not match its bundle's description.
             BackendError: The back end failed while running.
             Error: The Detector is closed.
@@ -163,16 +192,28 @@ class Detector:
             (given,) = detector.predict("photo.jpg", boxes=[(180, 62, 90, 112)])
             print(len(found), given.verdict)
         """
-        return self._judge(self.scores(frame, boxes, color=color, stream=stream))
+        check_box_format(box_format)
+        ready = self.read_frame(frame, color=color, stream=stream)
+        given = None if boxes is None else checked_boxes(ready, boxes, box_format)
+        return self._judge(self.scores(ready, given))
 
     def predict_batch(
-        self, frames: Iterable[object], *, color: Color = "bgr", stream: object = None
+        self,
+        frames: Iterable[object],
+        boxes: Iterable[ArrayLike | None] | None = None,
+        *,
+        box_format: BoxFormat = "xywh",
+        color: Color = "bgr",
+        stream: object = None,
     ) -> list[Prediction]:
         """Judge every face in several frames.
 
         Args:
             frames: Frames as for `predict`, whose sizes may differ. On a GPU a list is faster than
                 a generator, whose frames are judged one by one.
+            boxes: For each frame, a list of its boxes, or None to find its faces. With `boxes`,
+                the frames are judged one by one on a GPU too.
+            box_format: As for `predict`.
             color: As for `predict`.
             stream: As for `predict`.
 
@@ -180,13 +221,20 @@ class Detector:
             One Prediction for each frame, in order.
 
         Raises:
-            InputError: `frames` is a single frame, or has too many. See also `predict`.
+            InputError: `frames` is a single frame or has too many, or `boxes` has not one entry
+                for each frame. See also `predict`.
 
         Example:
             for prediction in edgefas.Detector().predict_batch(["photo.jpg", "door.jpg"]):
                 print([face.is_live for face in prediction])
         """
-        return list(map(self._judge, self.scores_batch(frames, color=color, stream=stream)))
+        check_box_format(box_format)
+        if boxes is None:
+            return list(map(self._judge, self.scores_batch(frames, color=color, stream=stream)))
+        return [
+            self.predict(frame, given, box_format=box_format, color=color, stream=stream)
+            for frame, given in _with_boxes(frames, boxes)
+        ]
 
     def scores_batch(
         self, frames: Iterable[object], *, color: Color = "bgr", stream: object = None
@@ -208,13 +256,11 @@ class Detector:
             for faces in edgefas.Detector().scores_batch(["photo.jpg", "door.jpg"]):
                 print([scores.logit for scores in faces])
         """
-        shape: tuple[int, ...] = getattr(frames, "shape", ())
-        is_picture = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
-        if is_picture or isinstance(frames, str | bytes) or not isinstance(frames, Iterable):
-            raise InputError("predict_batch takes a list of frames. For one frame, use predict.")
         # A generator may refill one buffer, so each of its frames is judged before the next.
         at_once = self.runner.batch if isinstance(frames, Sized) else 1
-        ready = (self._frame(frame, color, stream) for frame in _within_limit(frames))
+        ready = (
+            self.read_frame(frame, color=color, stream=stream) for frame in _within_limit(frames)
+        )
         while batch := list(itertools.islice(ready, at_once)):
             for frame, view_scores in zip(batch, self.runner.read(batch), strict=True):
                 yield self._resolve_unclear(frame, self._largest_first(view_scores))
@@ -231,7 +277,7 @@ class Detector:
 
         Args:
             frame: As for `predict`.
-            boxes: As for `predict`.
+            boxes: (x, y, w, h) for each face, taken as they are. The default is to find the faces.
             color: As for `predict`.
             stream: As for `predict`.
 
@@ -247,7 +293,7 @@ class Detector:
             for scores in detector.scores("photo.jpg"):
                 print(scores.logit, scores.distance, detector.policy.judge(scores).verdict)
         """
-        ready = self._frame(frame, color, stream)
+        ready = self.read_frame(frame, color=color, stream=stream)
         if boxes is None:
             (view_scores,) = self.runner.read([ready])
             return self._resolve_unclear(ready, self._largest_first(view_scores))
@@ -282,7 +328,9 @@ class Detector:
                 print(detector.policy.judge(scores).verdict)
         """
         asked = [not self.policy.is_confirmed(item) for item in scores]
-        return self._ask_second_stage(self._frame(frame, color, stream), scores, asked)
+        return self._ask_second_stage(
+            self.read_frame(frame, color=color, stream=stream), scores, asked
+        )
 
     def check(self) -> None:
         """Run every network once, so that a broken model fails now and not at the first face.
@@ -298,8 +346,26 @@ class Detector:
         self.predict(blank)
         self.confirm(blank, self.scores(blank, [(0, 0, 64, 64)]))
 
-    def _frame(self, source: object, color: Color, stream: object) -> Frame:
-        return as_frame(source, color, self.runner.stream, stream_handle(stream))
+    def read_frame(self, frame: object, *, color: Color = "bgr", stream: object = None) -> Frame:
+        """Decode and check a frame once, for several calls that would each do so.
+
+        Args:
+            frame: As for `predict`.
+            color: As for `predict`.
+            stream: As for `predict`.
+
+        Returns:
+            A frame that this detector's methods and `align_face` take. It may share its pixels.
+
+        Raises:
+            InputError: The frame cannot be used. See also `predict`.
+
+        Example:
+            detector = edgefas.Detector()
+            frame = detector.read_frame("photo.jpg")
+            crops = [edgefas.align_face(frame, face) for face in detector.predict(frame)]
+        """
+        return as_frame(frame, color, self.runner.stream, stream_handle(stream))
 
     def _combine_views(self, view_scores: ViewScores, stage: int = 0) -> list[FaceScores]:
         described = self.bundle.stages[stage].description

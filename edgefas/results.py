@@ -1,7 +1,7 @@
 """Defines what a Detector returns: a Prediction for each frame, and a Face for each face."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from enum import Enum
 from typing import Any, NoReturn, overload
 
@@ -118,6 +118,56 @@ class TruthError(Error, TypeError):
     """
 
 
+def _plain(value: object) -> object:
+    if isinstance(value, _Word):
+        return value.value
+    return plain_fields(value) if is_dataclass(value) else value
+
+
+def plain_fields(result: Any) -> dict[str, Any]:
+    """Return a result's fields and its `is_live` as plain values, ready for JSON.
+
+    Args:
+        result: A dataclass. A field that its repr hides, such as a picture, is left out.
+    """
+    record = {f.name: _plain(getattr(result, f.name)) for f in fields(result) if f.repr}
+    return record | ({"is_live": result.is_live} if hasattr(result, "is_live") else {})
+
+
+@dataclass(frozen=True)
+class FaceQuality:
+    """The measurements of a face's capture. None of them is evidence that the face is live.
+
+    Attributes:
+        size: The square root of the box's area, in pixels.
+        brightness: The face's mean luma, from 0 to 255.
+        glare: The share of its pixels that are overexposed.
+        sharpness: Its fine detail over its contrast. A usual face has 0.2 to 0.5.
+        noise: The standard deviation of its pixel noise, in luma levels.
+        colour: The mean difference between its colour channels, which is 0 for a grey picture.
+        visible: The share of the box that lies in the frame.
+        surroundings: The side of the scene around the face that the network saw, in face sizes.
+        turn: How far the nose lies from the face's midline, towards the picture's right, in
+            distances between the eyes. It is near 0 for a frontal face, and None without landmarks.
+        tilt: The slope of the eyes, in degrees clockwise. It is None without landmarks.
+
+    Example:
+        for face in edgefas.Detector().predict("photo.jpg"):
+            print(face.quality.brightness, face.quality.sharpness, face.quality.turn)
+    """
+
+    size: float = 0
+    brightness: float = 0
+    glare: float = 0
+    sharpness: float = 0
+    noise: float = 0
+    colour: float = 0
+    visible: float = 0
+    surroundings: float = 0
+    turn: float | None = None
+    tilt: float | None = None
+
+
 @dataclass(frozen=True)
 class Face:
     """One face in one frame, with its verdict and scores.
@@ -137,6 +187,7 @@ class Face:
         landmarks: (x, y) of the person's right eye, left eye, nose, and right and left mouth
             corner. It is None if the caller gave the box.
         hint: What the person can do if the verdict is uncertain, and otherwise None.
+        quality: The measurements of the capture.
 
     Example:
         face = edgefas.Detector().predict("photo.jpg")[0]
@@ -152,6 +203,7 @@ class Face:
     box: tuple[float, float, float, float]
     landmarks: tuple[tuple[float, float], ...] | None
     hint: Hint | None = None
+    quality: FaceQuality = FaceQuality()
 
     @property
     def is_live(self) -> bool:
@@ -167,13 +219,7 @@ class Face:
             face = edgefas.Detector().predict("photo.jpg")[0]
             print(json.dumps(face.to_dict()))
         """
-        reason = self.reason and self.reason.value
-        return asdict(self) | {
-            "verdict": self.verdict.value,
-            "reason": reason,
-            "hint": self.hint and self.hint.value,
-            "is_live": self.is_live,
-        }
+        return plain_fields(self)
 
     def __bool__(self) -> NoReturn:
         raise TruthError("A Face is neither true nor false. Test face.is_live.")

@@ -30,7 +30,7 @@ def examples():
                     yield pytest.param(module, textwrap.dedent(code), id=name)
 
 
-@pytest.mark.parametrize("name", [*edgefas.__all__, "Stream", "calibrate", "export"])
+@pytest.mark.parametrize("name", [*edgefas.__all__, *edgefas._LAZY])
 def test_each_public_name_has_an_example(name):
     assert SECTION.search(f"{inspect.cleandoc(getattr(edgefas, name).__doc__)}\n")
 

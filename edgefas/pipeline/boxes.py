@@ -4,16 +4,72 @@ A face row has 16 floats, as in csrc/common/face.h: the box, five (x, y) landmar
 score, and the index of the face's frame in its batch.
 """
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from edgefas._helpers import limits
 from edgefas.errors import InputError
 
+BoxFormat = Literal["xywh", "xyxy", "trbl"]
+_LAYOUTS = {
+    "xywh": "(x, y, w, h)",
+    "xyxy": "(left, top, right, bottom)",
+    "trbl": "(top, right, bottom, left)",
+}
 FACE_FLOATS = 16
 BOX, LANDMARKS, SCORE = slice(0, 4), slice(4, 14), 14
 MIRRORED_LANDMARKS = [1, 0, 2, 4, 3]
 """The order of the landmarks in a mirror image, where left and right change places."""
+
+
+def as_xywh(boxes: ArrayLike, box_format: BoxFormat = "xywh") -> NDArray[np.float64]:
+    """Check a caller's boxes, and convert them to rows of x, y, w, h.
+
+    Args:
+        boxes: Four numbers for each face, in pixels.
+        box_format: What the four numbers mean.
+
+    Raises:
+        InputError: The format is unknown, the boxes have the wrong shape or are too many, or one
+            is empty or not finite.
+    """
+    check_box_format(box_format)
+    layout = _LAYOUTS[box_format]
+    try:
+        given = np.asarray(boxes, np.float64)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"boxes is a list of {layout} in pixels: {error}") from error
+    if given.shape == (0,):
+        given = given.reshape(0, 4)
+    if given.ndim != 2 or given.shape[1] != 4:
+        raise InputError(
+            f"boxes is a list of {layout}, not of shape {given.shape}. "
+            "Put a single box in a list too."
+        )
+    if len(given) > limits.FACES:
+        raise InputError(f"{len(given):,} boxes are past the limit of {limits.FACES:,} a frame.")
+    is_finite = (np.abs(given) < 1e6).all(1)
+    converted = np.where(is_finite[:, None], given, 0)
+    if box_format == "trbl":
+        converted = np.roll(converted, 1, axis=1)
+    if box_format != "xywh":
+        converted[:, 2:] -= converted[:, :2]
+    usable = (converted[:, 2:] > 0).all(1)
+    if not usable.all():
+        index = usable.argmin()
+        raise InputError(
+            f"Box {index} is {tuple(given[index].tolist())}. A box is {layout} in pixels, finite, "
+            "with a width and a height above zero. For another order, set box_format."
+        )
+    return converted
+
+
+def check_box_format(box_format: object) -> None:
+    """Raise an InputError unless this names a format of boxes."""
+    if not isinstance(box_format, str) or box_format not in _LAYOUTS:
+        raise InputError(f"box_format is one of {', '.join(_LAYOUTS)}, not {box_format!r}.")
 
 
 def faces_from_boxes(boxes: ArrayLike) -> NDArray[np.float32]:
@@ -26,28 +82,9 @@ def faces_from_boxes(boxes: ArrayLike) -> NDArray[np.float32]:
         An (N, 16) array, in which everything but the box is NaN.
 
     Raises:
-        InputError: The boxes have the wrong shape or are too many, or one is empty or not finite.
+        InputError: As for `as_xywh`.
     """
-    try:
-        given = np.asarray(boxes, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"boxes is a list of (x, y, w, h) in pixels: {error}") from error
-    if given.shape == (0,):
-        given = given.reshape(0, 4)
-    if given.ndim != 2 or given.shape[1] != 4:
-        raise InputError(
-            f"boxes is a list of (x, y, w, h), not of shape {given.shape}. "
-            "Put a single box in a list too."
-        )
-    if len(given) > limits.FACES:
-        raise InputError(f"{len(given):,} boxes are past the limit of {limits.FACES:,} a frame.")
-    usable = (np.abs(given) < 1e6).all(1) & (given[:, 2:] > 0).all(1)
-    if not usable.all():
-        index = usable.argmin()
-        raise InputError(
-            f"Box {index} is {tuple(given[index].tolist())}. A box is (x, y, w, h) in pixels, "
-            "finite, with a width and a height above zero."
-        )
+    given = as_xywh(boxes)
     faces = np.full((len(given), FACE_FLOATS), np.nan, np.float32)
     faces[:, BOX] = given
     return faces

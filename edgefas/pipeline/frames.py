@@ -1,5 +1,6 @@
 """Turns whatever a caller passes as a frame into the one layout that the kernels read."""
 
+import math
 import os
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -73,6 +74,26 @@ class Frame:
             chroma = pixels[self.size[1] :]
             part = np.concatenate([part, chroma[top // 2 : bottom // 2, left:right]])
         return Frame(part, self.format)
+
+    def around(self, x: float, y: float, reach: float) -> tuple["Frame | None", int, int]:
+        """Return the part of the picture within a square, on the host.
+
+        Args:
+            x: The column of the square's middle.
+            y: The row of the square's middle.
+            reach: Half of the square's side, in pixels.
+
+        Returns:
+            The part, or None if the square misses the picture, then its left and its top edge.
+        """
+        # Even edges keep NV12's colour samples whole.
+        left, top = (max(2 * math.floor((middle - reach) / 2), 0) for middle in (x, y))
+        right, bottom = (
+            min(2 * math.ceil((middle + reach) / 2), side)
+            for middle, side in zip((x, y), self.size, strict=True)
+        )
+        is_empty = left >= right or top >= bottom
+        return None if is_empty else self.cut(left, top, right, bottom), left, top
 
     def to_bgr(self, size: tuple[int, int] | None = None) -> NDArray[np.uint8]:
         """Return the pixels as a contiguous BGR array, as OpenCV takes them.
@@ -157,6 +178,13 @@ def _device_frame(view: DeviceView, declared: Format) -> Frame:
         f"A frame on the GPU must be uint8, (H, W, C), with adjacent pixels; this one is "
         f"{view.dtype}, {view.shape}, with strides {view.strides}. Convert it there first."
     )
+
+
+def is_one_picture(source: object) -> bool:
+    """Say whether what a caller passed as several frames is a single picture."""
+    shape: tuple[int, ...] = getattr(source, "shape", ())
+    is_array = len(shape) == 2 or (len(shape) == 3 and min(shape[0], shape[2]) <= 4)
+    return is_array or is_pil_image(source)
 
 
 def as_frame(

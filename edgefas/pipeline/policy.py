@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat, model_validator
 
 from edgefas._helpers.schema import Schema
 from edgefas.pipeline.boxes import BOX, LANDMARKS
+from edgefas.pipeline.hints import choose_hint, describe_quality
 from edgefas.pipeline.scores import FARTHEST, FaceScores
 from edgefas.results import Face, Reason, Verdict
 
@@ -181,10 +182,13 @@ class Policy:
         limit = stage.thresholds[last.views - 1]
         log_odds = limit.slope * last.logit + limit.offset
         x, y, width, height = scores.face[BOX]
-        points = scores.face[LANDMARKS]
+        points, quality = scores.face[LANDMARKS], describe_quality(scores)
+        reason = outcome if isinstance(outcome, Reason) else None
+        # The face view vetoes a face that the mean logit would pass when it looks like a mask.
+        may_be_covered = last.face_logit < limit.min_face_logit and last.logit >= limit.live_logit
         return Face(
             verdict=outcome if isinstance(outcome, Verdict) else Verdict.UNCERTAIN,
-            reason=outcome if isinstance(outcome, Reason) else None,
+            reason=reason,
             live_probability=(1 + math.tanh(log_odds / 2)) / 2 if last.is_finite else 0.0,
             confidence=-last.distance,
             nearest=stage.gaussians[last.nearest].name if last.nearest >= 0 else None,
@@ -193,6 +197,8 @@ class Policy:
             landmarks=None
             if math.isnan(points[0])
             else tuple(zip(points[::2], points[1::2], strict=True)),
+            hint=choose_hint(reason, quality, may_be_covered) if reason else None,
+            quality=quality,
         )
 
 

@@ -11,7 +11,7 @@ from edgefas.results import Face, Reason, Verdict
 from edgefas.video.events import VALID_SECONDS
 from edgefas.video.tracking.stillness import STILL_SECONDS
 
-GATHERING, STALE, FROZEN = "gathering", "stale", "frozen"
+GATHERING, STALE, FROZEN, ENDED = "gathering", "stale", "frozen", "ended"
 STALE_SECONDS = 0.6
 CONFIRM_SECONDS = 1.0
 _TO_TURN_LIVE, _TO_STAY_LIVE, _MAX_BALANCE = 0.3, 0.15, 0.5
@@ -36,7 +36,8 @@ class TrackLiveness:
     Attributes:
         balance: The seconds that count towards a live verdict. Below zero it is a penalty.
         max_gap: The longest gap between live frames that still shows one and the same person.
-        live_face: The face in the last frame that made or kept the track live.
+        live_face: The face in the last frame that made or kept the track live. It is None once
+            the track may have passed to another face.
         live_until: The time until which that face may be relied on.
         breaks: How many signs there have been that the face may be another one. Frames with the
             same count are one unbroken run of live frames.
@@ -89,7 +90,7 @@ class TrackLiveness:
     def suspend(self) -> None:
         """End `live` until a confirmed frame renews it, since the face jumped or was away."""
         self.forget_confirmation()
-        self.live_until = -math.inf
+        self.live_face, self.live_until = None, -math.inf
 
     def restart(self) -> None:
         """Forget all that counted towards `live`, since the face is another. A penalty stays."""
@@ -158,6 +159,8 @@ class TrackLiveness:
             floor = _MAX_UNSURE_PENALTY if face.reason in _UNSURE_REASONS else 0
             self.balance = min(self.balance, max(self.balance - step, floor))
         self._is_live = self._is_live and self.balance >= _TO_STAY_LIVE
+        if self.balance < 0 and face.verdict is Verdict.SPOOF:
+            self.live_face = None
 
     def verdict(self, now: float) -> tuple[Verdict, str | None]:
         """Return the track's verdict, and the reason if it is uncertain.

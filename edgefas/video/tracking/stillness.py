@@ -6,19 +6,16 @@ redraws a still picture at every key frame. But a codec does not move what it dr
 
 import math
 from collections import deque
-from dataclasses import replace
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from edgefas.gpu.arrays import DeviceView
 from edgefas.pipeline.frames import Frame
+from edgefas.video.tracking.patches import Box as Box
+from edgefas.video.tracking.patches import Patch, face_patch
 
 STILL_SECONDS = 1.0
 """A face that has not moved for this long is frozen."""
-Box = tuple[float, float, float, float]
-Patch = NDArray[np.float32]
 
 _SIDE = 32
 _MIN_SHIFT, _MIN_EXPLAINED = 0.003, 0.4
@@ -33,19 +30,8 @@ _DOWN, _ACROSS = np.meshgrid(*[np.linspace(-1, 1, _SIDE)] * 2, indexing="ij")
 
 
 def _patch(frame: Frame, box: Box) -> Patch:
-    """Return the box's brightness, small and smoothed. From a GPU, only the box is fetched."""
-    (x, y, w, h), (width, height), pixels = box, frame.size, frame.pixels
-    left, top = min(max(int(x), 0), width - 1), min(max(int(y), 0), height - 1)
-    right, bottom = min(max(int(x + w), left + 1), width), min(max(int(y + h), top + 1), height)
-    channel = int(pixels.shape[2] > 1)  # Green stands in for brightness.
-    if isinstance(pixels, DeviceView):
-        down, across, _ = pixels.strides
-        start = pixels.address + top * down + left * across + channel
-        shape = bottom - top, right - left
-        part = replace(pixels, address=start, shape=shape, strides=(down, across)).to_host()
-    else:
-        part = pixels[top:bottom, left:right, channel]
-    small = cv2.resize(part, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float32)
+    """Return the box's brightness, small and smoothed."""
+    small = face_patch(frame, box, _SIDE)
     return np.asarray(cv2.GaussianBlur(small, (0, 0), 1), np.float32)
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -17,8 +17,10 @@ from edgefas.pipeline.frames import Frame
 from edgefas.pipeline.scores import FaceScores
 from edgefas.results import Face, Hint, Verdict
 from edgefas.video.events import TrackEvent
-from edgefas.video.tracking.liveness import FROZEN, STALE_SECONDS, TrackLiveness
-from edgefas.video.tracking.stillness import Box, Stillness
+from edgefas.video.tracking.appearance import Appearance
+from edgefas.video.tracking.liveness import ENDED, FROZEN, STALE_SECONDS, TrackLiveness
+from edgefas.video.tracking.patches import Box
+from edgefas.video.tracking.stillness import Stillness
 
 LOST_SECONDS = 1.0
 MAX_FRAME_INTERVAL = 2.5
@@ -33,6 +35,7 @@ _MIN_OVERLAP = 0.2
 _SAME_FACE_OVERLAP, _SAME_FACE_SECONDS = 0.5, 0.25
 """After a larger jump or a longer absence, a track may have passed to another face."""
 _MIN_SIGHTINGS = 2
+_HINT_SECONDS, _HINT_FRAMES = 1.0, 60
 
 FaceFilter = Callable[[Box, tuple[int, int]], bool]
 """Takes a face's box and its frame's width and height, and says whether to follow the face."""
@@ -69,19 +72,36 @@ class TrackState:
     reported_until: float = -math.inf
     checked_face: Face | None = None
     outcome: Verdict = Verdict.UNCERTAIN
+    appearance: Appearance = field(default_factory=Appearance)
+    changes: int = 0
+    hints: deque[tuple[float, Hint]] = field(default_factory=lambda: deque(maxlen=_HINT_FRAMES))
 
     def hint(self, verdict: Verdict, reason: str | None) -> Hint | None:
-        """Return what the person can do about the track's present verdict, if anything."""
+        """Return what the person can do about the track's present verdict, if anything.
+
+        It is the commonest hint of the last second, since one that flickers cannot be read.
+        """
         if verdict is not Verdict.UNCERTAIN:
             return None
         if reason == FROZEN:
             return Hint.MOVE_SLIGHTLY
-        return self.last.face.hint if reason == self.last.face.reason else None
+        counts = Counter(hint for _, hint in self.hints)
+        return max(counts, key=counts.__getitem__, default=None)
+
+    def note_frame(self, now: float) -> None:
+        """Update the outcome and the recent hints, after a frame has been counted."""
+        verdict, _ = self.liveness.verdict(now)
+        if verdict is not Verdict.UNCERTAIN and self.outcome is not Verdict.SPOOF:
+            self.outcome = verdict
+        while self.hints and now - self.hints[0][0] > _HINT_SECONDS:
+            self.hints.popleft()
+        if hint := self.last.face.hint:
+            self.hints.append((now, hint))
 
     def restart(self) -> None:
         """Make the track earn `live` again from nothing, since its face is another one."""
         self.liveness.restart()
-        self.stillness = Stillness()
+        self.stillness, self.changes = Stillness(), self.changes + 1
 
     def expected_box(self, now: float) -> NDArray[np.float64]:
         """Return where the face should be now, from where it was found and how it moved."""
@@ -169,20 +189,23 @@ class CameraTracker:
             found = self.detector.scores(frame) if found is None else found
             self._associate([item for item in found if self._is_wanted(item)], now)
         for track in self._followed:
+            if track.appearance.has_changed(frame, track.last.face.box, self._interval()):
+                track.restart()
             self._add_to_liveness(track, frame, now)
-            verdict, _ = track.liveness.verdict(now)
-            if verdict is not Verdict.UNCERTAIN and track.outcome is not Verdict.SPOOF:
-                track.outcome = verdict
+            track.note_frame(now)
         return [track.last.face for track in self._followed]
 
     def _is_wanted(self, scores: FaceScores) -> bool:
         x, y, width, height = scores.face[BOX]
         return not self._face_filter or self._face_filter((x, y, width, height), self._frame_size)
 
+    def _interval(self) -> float:
+        """Return the usual time between frames. One long gap does not change it."""
+        return min(sorted(self._intervals)[-2:], default=1)
+
     def _allowed_gap(self, min_seconds: float) -> float:
-        """Return a time limit, stretched for a slow camera. One long gap does not stretch it."""
-        interval = min(sorted(self._intervals)[-2:], default=1)
-        return max(min_seconds, _GAP_FRAMES * interval)
+        """Return a time limit, stretched for a slow camera."""
+        return max(min_seconds, _GAP_FRAMES * self._interval())
 
     def _carried_penalty(self, now: float) -> float:
         return self._penalty if now < self._penalty_until else 0
@@ -272,7 +295,7 @@ class CameraTracker:
         self, kind: Literal["verdict", "end"], track: TrackState, now: float, unix_time: float
     ) -> TrackEvent:
         liveness, face = track.liveness, track.last.face
-        verdict, reason = (Verdict.UNCERTAIN, "ended") if kind == "end" else liveness.verdict(now)
+        verdict, reason = (Verdict.UNCERTAIN, ENDED) if kind == "end" else liveness.verdict(now)
         until = deadline = None
         if verdict is Verdict.LIVE and liveness.live_face is not None:
             face, left = liveness.live_face, liveness.live_until - now
