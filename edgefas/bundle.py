@@ -76,10 +76,13 @@ class Description(Schema):
     """The median distance of the live validation faces, for one view and then for two."""
     known_attacks: tuple[NonNegativeInt, ...]
     """How many attack samples the bundle keeps the features of, for one view and then for two."""
+    known_live: tuple[NonNegativeInt, ...] = ()
+    """The same for live faces. It is empty if the bundle keeps none."""
 
     @model_validator(mode="after")
     def _complete(self) -> "Description":
         per_view: list[Sized] = [self.thresholds, self.typical_distance, self.known_attacks]
+        per_view += [self.known_live] if self.known_live else []
         per_view += (
             part for c in self.corrections.values() for part in (c.logit_shift, c.distance_scale)
         )
@@ -101,9 +104,9 @@ class Description(Schema):
             "factors": (views, count, width, width),
             "probes": (GOLDEN_COUNT, with_logits),
         }
-        return shapes | {
-            f"attacks{v}": (n, v, with_logits) for v, n in enumerate(self.known_attacks, 1)
-        }
+        for name, counts in (("attacks", self.known_attacks), ("live", self.known_live)):
+            shapes |= {f"{name}{v}": (n, v, with_logits) for v, n in enumerate(counts, 1)}
+        return shapes
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,8 @@ class Bundle:
         known_attacks: Attack samples that a calibration must keep refusing, for one view and then
             for two. Each array is (N, views, ...), with a view's features and then its logits.
         second: The second stage, which judges the faces that this network is unsure of.
+        known_live: Live faces that a calibration must keep letting in, laid out like
+            `known_attacks`. It is empty for a bundle that keeps none, as in version 1.
 
     Raises:
         ModelError: The second stage has another number of views, or has a second stage itself.
@@ -135,6 +140,7 @@ class Bundle:
     golden_outputs: NDArray[np.float32] = field(repr=False)
     known_attacks: tuple[NDArray[np.float32], ...] = field(repr=False)
     second: "Bundle | None" = None
+    known_live: tuple[NDArray[np.float32], ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if self.second is None:
@@ -193,7 +199,7 @@ class Bundle:
             "network.onnx": self.network,
         }
         means, factors = zip(*((view.means, view.factors) for view in self.gaussians), strict=True)
-        arrays = means, factors, self.golden_outputs, *self.known_attacks
+        arrays = means, factors, self.golden_outputs, *self.known_attacks, *self.known_live
         for name, array in zip(self.description.shapes(), arrays, strict=True):
             members[f"{name}.f32"] = np.array(array, _FLOAT).tobytes()
         if self.second:
@@ -296,7 +302,7 @@ def _unpack_stage(archive: zipfile.ZipFile, folder: str) -> Bundle:
     description = Description.model_validate(settings).model_copy(
         update={"format_version": FORMAT_VERSION}
     )
-    means, factors, golden_outputs, *attacks = (
+    means, factors, golden_outputs, *known = (
         np.frombuffer(read(f"{name}.f32"), _FLOAT).reshape(shape)
         for name, shape in description.shapes().items()
     )
@@ -306,7 +312,8 @@ def _unpack_stage(archive: zipfile.ZipFile, folder: str) -> Bundle:
         tuple(map(Gaussians.from_factors, means, factors)),
         read("card.md", _TEXT_BYTES).decode(),
         golden_outputs,
-        tuple(attacks),
+        tuple(known[: description.views.count]),
+        known_live=tuple(known[description.views.count :]),
     )
 
 

@@ -1,6 +1,7 @@
 import contextlib
 import json
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from edgefas.fitting.known_attacks import passing_logits
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     """The starter's description around a few bytes, so that it loads quickly."""
-    description = Bundle.load().changed(features=2, known_attacks=(1, 0)).description
+    description = Bundle.load().changed(features=2, known_attacks=(1, 0), known_live=()).description
     count = len(description.gaussians)
     gaussians = Gaussians(np.arange(2 * count).reshape(count, 2), [[[2, 1], [1, 2]]] * count)
     path = tmp_path_factory.mktemp("bundle") / "small.edgefas"
@@ -48,6 +49,15 @@ def test_saving_what_was_loaded_gives_the_same_file(small, tmp_path):
     assert bundle.gaussians[1].distances([[1, 2]])[0, 0] == pytest.approx(2 / 3)
     bundle.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == small.read_bytes()
+
+
+def test_remembered_live_faces_are_stored(small, tmp_path):
+    bundle, faces = Bundle.load(small), (np.full((2, 1, 3), 5.0), np.full((1, 2, 3), 7.0))
+    assert bundle.known_live == ()
+    replace(bundle.changed(known_live=(2, 1)), known_live=faces).save(tmp_path / "with")
+    loaded = Bundle.load(tmp_path / "with")
+    assert [rows.tolist() for rows in loaded.known_live] == [rows.tolist() for rows in faces]
+    assert list(map(len, loaded.known_attacks)) == [1, 0]
 
 
 def test_the_shipped_models_are_small_and_say_what_they_are_for():

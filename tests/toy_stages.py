@@ -44,5 +44,6 @@ def two_stages(first=None):
         network=model.SerializeToString(),
         golden_outputs=widened(first.golden_outputs),
         known_attacks=tuple(map(widened, first.known_attacks)),
+        known_live=tuple(map(widened, first.known_live)),
     )
     return replace(with_limits(first, live_logit=1000, spoof_logit=-1000), second=second)

@@ -1,6 +1,6 @@
-"""Selects and scores a bundle's known attacks, which check that no change lets more attacks in.
+"""Selects and scores the attacks and live faces that a bundle remembers, to check changes against.
 
-They are validation attacks, stored as features and logits and never as pictures.
+They are validation faces, stored as features and logits and never as pictures.
 """
 
 import numpy as np
@@ -13,10 +13,32 @@ from edgefas.pipeline.boxes import faces_from_boxes
 from edgefas.pipeline.scores import FaceScores, ViewScores, combine_views
 from edgefas.pipeline.views import Quality
 
-_MAX_ATTACKS = 250
+_MAX_ATTACKS, _MAX_LIVE = 250, 120
 _FLAWLESS = Quality(
     brightness=128, glare=0, sharpness=9, noise=0, colour=99, visible=1, surroundings=0
 )
+
+
+def _numbers(table: FeatureTable, bundle: Bundle, views: int) -> NDArray[np.float32]:
+    logits = table.heads[..., logit_columns(bundle.description.head_width)]
+    return np.concatenate([table.features, logits], 2)[:, :views].astype(np.float32)
+
+
+def select_known_live(table: FeatureTable, bundle: Bundle, views: int) -> NDArray[np.float32]:
+    """Pick live faces evenly from the validation split, so that all of its cameras are there.
+
+    Args:
+        table: The stage's outputs on the validation faces.
+        bundle: The stage.
+        views: 1 for faces alone, 2 for faces with their surroundings.
+
+    Returns:
+        For each face and view, the features and then the logits.
+    """
+    rows, _ = table.case(bundle, views)
+    rows = rows[table.live[rows]]
+    count = min(len(rows), _MAX_LIVE)
+    return _numbers(table[rows[np.arange(count) * len(rows) // max(count, 1)]], bundle, views)
 
 
 def select_known_attacks(table: FeatureTable, bundle: Bundle, views: int) -> NDArray[np.float32]:
@@ -32,10 +54,7 @@ def select_known_attacks(table: FeatureTable, bundle: Bundle, views: int) -> NDA
     """
     rows, scores = table.case(bundle, views)
     rows = rows[np.argsort([-item.logit for item in scores], kind="stable")]
-    attacks = table[rows[~table.live[rows]][:_MAX_ATTACKS]]
-    logits = attacks.heads[..., logit_columns(bundle.description.head_width)]
-    numbers = np.concatenate([attacks.features, logits], 2)[:, :views]
-    return numbers.astype(np.float32)
+    return _numbers(table[rows[~table.live[rows]][:_MAX_ATTACKS]], bundle, views)
 
 
 def known_attack_scores(bundle: Bundle, views: int) -> list[FaceScores]:

@@ -9,7 +9,7 @@ import numpy as np
 from edgefas.bundle import Bundle
 from edgefas.errors import InputError
 from edgefas.fitting.features import FeatureTable
-from edgefas.fitting.known_attacks import select_known_attacks
+from edgefas.fitting.known_attacks import select_known_attacks, select_known_live
 from edgefas.fitting.thresholds import fit_thresholds
 from edgefas.pipeline.policy import Thresholds
 from edgefas.pipeline.scores import FaceScores
@@ -73,7 +73,7 @@ def routing_thresholds(
 def _stage_with_thresholds(
     stage: Bundle, table: FeatureTable, targets: Targets, is_second: bool
 ) -> Bundle:
-    thresholds, typical, known = [], [], []
+    thresholds, typical, known, known_live = [], [], [], []
     for views, apcer in enumerate(targets.apcer[: stage.description.views.count], 1):
         rows, scores = table.case(stage, views)
         is_live = table.live[rows]
@@ -91,10 +91,14 @@ def _stage_with_thresholds(
             thresholds.append(fit_thresholds(live, attacks, apcer, targets.reject_rate))
         typical.append(float(np.median([item.distance for item in live])))
         known.append(select_known_attacks(table, stage, views))
+        known_live.append(select_known_live(table, stage, views))
     changed = stage.changed(
-        thresholds=thresholds, typical_distance=typical, known_attacks=list(map(len, known))
+        thresholds=thresholds,
+        typical_distance=typical,
+        known_attacks=list(map(len, known)),
+        known_live=list(map(len, known_live)),
     )
-    return replace(changed, known_attacks=tuple(known))
+    return replace(changed, known_attacks=tuple(known), known_live=tuple(known_live))
 
 
 def with_thresholds(draft: Bundle, table: FeatureTable, targets: Targets) -> Bundle:
