@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas.backends.sharing import SharedNetworks, networks_in_use
 from edgefas.bundle import Bundle
 from edgefas.errors import BackendError, ModelError
 from edgefas.graphs.networks import Network, Precision, Variant
@@ -27,6 +28,7 @@ class Setup:
         tta: Whether to use test-time augmentation, which averages each view with its mirror image.
         precision: The precision that the user asked for, or None to let the back end choose.
         threads: How many CPU threads to use, or None for the default.
+        shared: Where to look for a network that another detector has loaded already.
     """
 
     bundle: Bundle
@@ -35,6 +37,7 @@ class Setup:
     tta: bool = False
     precision: Precision | None = None
     threads: int | None = None
+    shared: SharedNetworks = field(default_factory=networks_in_use, repr=False, compare=False)
 
     def of_stage(self, stage: int) -> "Setup":
         """Return the same settings with one of the stages as the bundle.

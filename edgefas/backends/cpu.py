@@ -10,6 +10,7 @@ from edgefas._helpers import limits
 from edgefas._helpers.processor import describe_cpu
 from edgefas.backends.base import Backend, Setup
 from edgefas.backends.session import Session
+from edgefas.backends.sharing import SharedNetworks
 from edgefas.errors import ModelError
 from edgefas.graphs.networks import Precision
 from edgefas.pipeline.frames import Frame
@@ -29,6 +30,7 @@ class CpuLocator:
         min_face_size: The smallest face to look for, in pixels.
         precision: The precision that the network runs in.
         threads: How many threads to use, or None for the default.
+        shared: Where to look for the network, in case it is loaded already.
     """
 
     def __init__(
@@ -37,8 +39,11 @@ class CpuLocator:
         min_face_size: float,
         precision: Precision = "int8",
         threads: int | None = None,
+        shared: SharedNetworks | None = None,
     ) -> None:
-        self._session = Session(locator.network, precision, threads)
+        self._session = (shared or SharedNetworks()).get(
+            Session, locator.network, precision, threads
+        )
         self._threshold, self._min_face_size = locator.threshold, min_face_size
 
     def __call__(
@@ -88,10 +93,14 @@ class CpuBackend(Backend):
         )
         self.device = describe_cpu()
         self._locate = CpuLocator(
-            setup.locator, setup.min_face_size, setup.precision or "int8", setup.threads
+            setup.locator,
+            setup.min_face_size,
+            setup.precision or "int8",
+            setup.threads,
+            setup.shared,
         )
         self._backbones = [
-            Session(stage.backbone, variant, setup.threads)
+            setup.shared.get(Session, stage.backbone, variant, setup.threads)
             for stage, variant in zip(self._setups, self.variants, strict=True)
         ]
 

@@ -97,7 +97,9 @@ class TensorRtBackend(Backend):
 
         setup = self._setup
         precision: Precision = "fp32" if setup.precision == "fp32" else "int8"
-        return CpuLocator(setup.locator, setup.min_face_size, precision, setup.threads)
+        return CpuLocator(
+            setup.locator, setup.min_face_size, precision, setup.threads, setup.shared
+        )
 
     def _start_scoring(self, faces: int, stage: int = 0) -> ScoreRunner:
         runner = self.backbones[stage].runners[profile_for(faces)]

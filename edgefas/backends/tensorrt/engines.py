@@ -2,6 +2,7 @@
 
 import logging
 import struct
+import threading
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -103,6 +104,7 @@ class Engine:
         native: TensorRT's own engine object.
         build_seconds: How long the build took, even if an earlier start did it.
         plan_bytes: The size of the serialised engine.
+        warming_up: A lock for back ends that share it, since its kernel cache is filled then.
 
     Raises:
         BackendError: It cannot be built or loaded, or its build failed within the last day.
@@ -113,7 +115,7 @@ class Engine:
         self._config: Any = None
         self._kernels: Any = None
         self.native: Any = None
-        self.variant, self.shapes = variant, shapes
+        self.variant, self.shapes, self.warming_up = variant, shapes, threading.Lock()
         key = network.stored, network.mirror, variant, tuple(shapes)
         cached = CacheEntry("plan", *key)
         if not self._load(cached.read()):

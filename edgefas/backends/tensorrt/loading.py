@@ -81,11 +81,12 @@ class EngineLoader:
         scope = cuda().DeviceScope()
         try:
             engine = make_engine()
-            runners = [make_runner(engine, profile) for profile in range(len(engine.shapes))]
-            scratch = cuda().DeviceMemory(engine.scratch_bytes)
-            for runner in runners:
-                runner.warm_up(scratch)
-            engine.save_kernels()
+            with engine.warming_up:
+                runners = [make_runner(engine, profile) for profile in range(len(engine.shapes))]
+                scratch = cuda().DeviceMemory(engine.scratch_bytes)
+                for runner in runners:
+                    runner.warm_up(scratch)
+                engine.save_kernels()
         finally:
             del scope
         self._capture(runners, scratch)
@@ -129,10 +130,12 @@ class EngineLoader:
             BackendError: No variant builds and passes the self-check.
         """
 
+        shapes = tuple(locator_shapes(*size))
+
         def load(variant: Variant) -> Loaded[LocateRunner]:
             return self._load(
                 f"locator for {size[0]} x {size[1]}",
-                partial(Engine, setup.locator.network, variant, locator_shapes(*size)),
+                partial(setup.shared.get, Engine, setup.locator.network, variant, shapes),
                 partial(LocateRunner, self._workspace, setup=setup),
                 LocatorCheck(setup, variant, size),
             )
@@ -150,12 +153,12 @@ class EngineLoader:
         Raises:
             BackendError: No variant builds and passes the self-check.
         """
-        network, shapes = setup.backbone, backbone_shapes(setup.bundle.description.views)
+        network, shapes = setup.backbone, tuple(backbone_shapes(setup.bundle.description.views))
 
         def load(variant: Variant) -> Loaded[ScoreRunner]:
             return self._load(
                 name,
-                partial(Engine, network, variant, shapes),
+                partial(setup.shared.get, Engine, network, variant, shapes),
                 partial(ScoreRunner, self._workspace, setup=setup),
                 BackboneCheck(setup, variant),
             )
