@@ -26,6 +26,13 @@ def serve(
     port: Annotated[
         int, Option(min=0, max=65535, help="The port to listen on. 0 takes a free one.")
     ] = 8000,
+    allow_origin: Annotated[
+        list[str] | None,
+        Option(
+            metavar="URL",
+            help="Let this site's pages call /v1/predict and /v1/verify. Can be repeated.",
+        ),
+    ] = None,
     review: Annotated[
         Path | None, Option(metavar="DIR", help="Keep uncertain tracks here, for review.")
     ] = None,
@@ -37,24 +44,24 @@ def serve(
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Serve the HTTP API and the review console. A changed --model is taken up at once.
+    """Serve the HTTP API and the console. A changed model file is taken up at once.
 
     Example: edgefas serve door.mp4 --review reviews/
     """
     with needs_extra("serve"):
         from edgefas.review.store import ReviewStore
-        from edgefas.server.guard import TOKEN_VARIABLE, check_token
+        from edgefas.server.guard import TOKEN_VARIABLE, UPLOAD_TOKEN_VARIABLE, Access
         from edgefas.server.listener import Server, listen
         from edgefas.server.state import ServerState
 
-    token = os.environ.get(TOKEN_VARIABLE)
-    check_token(token, host)
+    token, upload_token = os.environ.get(TOKEN_VARIABLE), os.environ.get(UPLOAD_TOKEN_VARIABLE)
+    access = Access.checked(host, token, upload_token, allow_origin or ())
     if not review and (review_days, review_megabytes) != (None, None):
         raise InputError("The review queue is off. Give --review DIR too.")
     site = site_options.load()
     with listen(host, port) as listener:
         store = ReviewStore.create(review, review_days, review_megabytes) if review else None
-        server = Server(ServerState(site, store), token)
+        server = Server(ServerState(site, store), access)
         stop_on_signals(server.stop)
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from edgefas._helpers.progress import console
 from edgefas.errors import InputError, needs_extra
+from edgefas.settings import DetectorPool
 from edgefas.video.events import CameraStatus, Event, TrackEvent, as_record
 from edgefas.video.sinks.lines import LineWriter
 from edgefas.video.sinks.outbox import raise_faults
@@ -30,6 +31,8 @@ if TYPE_CHECKING:  # These imports need the `stream` extra.
 def _describe(event: Event) -> str:
     reason = f" ({event.reason})" if event.reason else ""
     if isinstance(event, TrackEvent):
+        if event.outcome:
+            return f"#{event.track} ended (outcome: {event.outcome})"
         return f"#{event.track} {event.verdict}{reason}"
     return f"{event.event}{reason}"
 
@@ -113,14 +116,14 @@ def stream(site_options: SiteOptions, ray: options.Ray = None, json: options.Jso
     Example: edgefas stream 'rtsp://admin:${PASSWORD}@camera.local/live' --json
     """
     with needs_extra("stream"):
-        from edgefas.video.service import detector_threads
-        from edgefas.video.stream import Stream
+        from edgefas.video.service import detector_threads, open_stream
 
         site = site_options.load()
     if not site.cameras:
         raise InputError("Name a video file or a camera, or give a config with cameras in it.")
     if not ray:
-        return _run(site, Stream(site.cameras, site.open(detector_threads(site))), json, 1)
+        detectors = DetectorPool(detector_threads(site)).for_cameras(site.camera_settings())
+        return _run(site, open_stream(site.cameras, detectors), json, 1)
     with needs_extra("ray"):
         from edgefas.cluster.connection import connected
         from edgefas.cluster.streaming import ClusterStream

@@ -12,7 +12,9 @@ import ray
 
 from edgefas.detector import Detector
 from edgefas.errors import InputError, MachineError, ModelError
-from edgefas.settings import DetectorSettings
+from edgefas.settings import DetectorPool, DetectorSettings
+
+_pool = DetectorPool(threads=1)
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Assignment:
 
 @cache
 def worker_detector(assignment: Assignment) -> Detector:
-    """Return this worker process's detector, which is loaded only once.
+    """Return one of this worker process's detectors. No network is loaded twice.
 
     Args:
         assignment: Which detector to load.
@@ -51,7 +53,7 @@ def worker_detector(assignment: Assignment) -> Detector:
     """
     if assignment.settings.fingerprint() != assignment.fingerprint:
         raise ModelError("A node has another model or locator. Put the same files on every node.")
-    return assignment.settings.open(threads=1)
+    return _pool.get(assignment.settings)
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ class Relay:
         self._instance: str | None = None
         self.has_run = False
         self._open: dict[tuple[str, int], TrackEvent] = {}
+        # How each open track has come out so far, for the "end" that a lost worker cannot send.
+        self._outcomes: dict[tuple[str, int], Verdict] = {}
         # A restarted worker counts its tracks from 1 again, and no number may mean two people.
         self._highest, self._offsets = dict.fromkeys(status, 0), dict.fromkeys(status, 0)
 
@@ -38,10 +40,11 @@ class Relay:
         Yields:
             An "end" for each open track, and an "offline" for each camera whose state is new.
         """
-        for last in self._open.values():
+        for key, last in self._open.items():
             ended = replace(last, event="end", verdict=Verdict.UNCERTAIN, reason="ended")
+            ended = replace(ended, hint=None, outcome=self._outcomes.get(key, Verdict.UNCERTAIN))
             yield replace(ended, time=time.time(), valid_until=None, deadline=None)
-        self._open, self._offsets = {}, dict(self._highest)
+        self._open, self._outcomes, self._offsets = {}, {}, dict(self._highest)
         for camera in self._status.values():
             if reason and (camera.online or camera.fault != reason):
                 yield CameraEvent("offline", camera.name, reason, time.time())
@@ -57,6 +60,15 @@ class Relay:
         until = now + deadline - time.monotonic()
         made_at = min(until - (event.valid_until - event.time), now)
         return replace(event, track=number, time=made_at, valid_until=until, deadline=deadline)
+
+    def _note(self, event: TrackEvent) -> None:
+        key = event.camera, event.track
+        self._open[key] = event
+        if event.event == "end":
+            del self._open[key]
+            self._outcomes.pop(key, None)
+        elif event.verdict != Verdict.UNCERTAIN and self._outcomes.get(key) != Verdict.SPOOF:
+            self._outcomes[key] = event.verdict
 
     def take(self, report: Report, asked_at: float) -> Iterator[Event]:
         """Pass on a report's events, with each `live` moved to this machine's clock.
@@ -82,9 +94,7 @@ class Relay:
                 yield CameraEvent("online", camera.name, None, event.time)
             if isinstance(event, TrackEvent):
                 event = self._translate(event, clock_shift)
-                self._open[event.camera, event.track] = event
-                if event.event == "end":
-                    del self._open[event.camera, event.track]
+                self._note(event)
             elif event.event == "offline":
                 camera.online = False
             if event.event != "online":

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from edgefas.cluster.connection import Assignment, Capacity
 from edgefas.cluster.relay import LOST, Relay
 from edgefas.cluster.worker import Report, Worker
 from edgefas.errors import InputError
-from edgefas.video.config import Camera, Site
+from edgefas.video.config import Site, SiteCamera
 from edgefas.video.events import CameraStatus, Event
 from edgefas.video.sources.naming import is_file
 from edgefas.video.stream import Snapshot
@@ -25,13 +26,13 @@ _RETRY_SECONDS, _RESTART_SECONDS = 0.5, 15
 _SILENT_SECONDS, _START_SECONDS = 3, 60
 
 
-def _is_path(camera: Camera) -> bool:
+def _is_path(camera: SiteCamera) -> bool:
     """Return whether a camera is a file. A ${NAME} could be anything until a worker fills it in."""
     address = camera.address.get_secret_value()
     return is_file(address) and "${" not in address
 
 
-def _portable(camera: Camera) -> Camera:
+def _portable(camera: SiteCamera) -> SiteCamera:
     """Make a file's path absolute, since a worker runs in another folder."""
     if not _is_path(camera):
         return camera
@@ -62,18 +63,21 @@ class ClusterStream:
     A ${NAME} in an address is filled in on the worker, so that no password crosses the network.
 
     Args:
-        site: The cameras and the detector's settings.
+        site: The cameras and their detectors' settings.
         capacity: The cluster, which must stay connected during the iteration.
 
     Raises:
         InputError: The site asks for recordings. The iteration raises it too, if a worker cannot
             start.
+        ModelError: A camera's bundle or the locator cannot be read.
     """
 
     def __init__(self, site: Site, capacity: Capacity) -> None:
         if site.record:
             raise InputError("With --ray no frame leaves its worker. Leave out `record`.")
-        self._site, self._capacity, self._assignment = site, capacity, Assignment.of(site)
+        self._site, self._capacity = site, capacity
+        assign = cache(Assignment.of)  # Each reads its model, and many cameras have equal settings.
+        self._assignments = {name: assign(each) for name, each in site.camera_settings().items()}
         self.status = {name: CameraStatus(name) for name in site.cameras}
         self.failed_files: dict[str, str] = {}
         self.only_files = all(map(_is_path, site.cameras.values()))
@@ -91,7 +95,8 @@ class ClusterStream:
         actor: Any = ray.remote(max_restarts=-1, **self._capacity.options(_SHARE))(Worker)
         for share in (dict(cameras[first::count]) for first in range(count)):
             relay = Relay({name: self.status[name] for name in share})
-            yield _WorkerLink(actor.remote(self._assignment, share), relay)
+            assignments = {name: self._assignments[name] for name in share}
+            yield _WorkerLink(actor.remote(assignments, share), relay)
 
     def _receive(self, link: _WorkerLink, links: list[_WorkerLink]) -> Iterator[Event]:
         request, link.request = link.request, None

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from edgefas.cluster.connection import Assignment, worker_detector
 from edgefas.errors import safe_cause
-from edgefas.video.config import Camera
+from edgefas.video.config import SiteCamera
 from edgefas.video.events import CameraStatus, Event
+from edgefas.video.service import open_stream
 from edgefas.video.stream import Stream
 
 _BACKLOG = 1000
@@ -44,21 +45,22 @@ class Worker:
     """Iterates a stream in a thread, and queues its events until they are asked for.
 
     Args:
-        assignment: Which detector to load.
+        assignments: Which detector each camera needs, by name.
         cameras: This worker's cameras, by name.
     """
 
-    def __init__(self, assignment: Assignment, cameras: dict[str, Camera]) -> None:
+    def __init__(self, assignments: dict[str, Assignment], cameras: dict[str, SiteCamera]) -> None:
         self._instance = secrets.token_hex(8)
         self._events: queue.Queue[Event] = queue.Queue(_BACKLOG)
         self._stream: Stream | None = None
         self._error: str | None = None
-        self._thread = threading.Thread(target=self._run, args=(assignment, cameras), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(assignments, cameras), daemon=True)
         self._thread.start()
 
-    def _run(self, assignment: Assignment, cameras: dict[str, Camera]) -> None:
+    def _run(self, assignments: dict[str, Assignment], cameras: dict[str, SiteCamera]) -> None:
         try:
-            self._stream = Stream(cameras, worker_detector(assignment))
+            detectors = {name: worker_detector(each) for name, each in assignments.items()}
+            self._stream = open_stream(cameras, detectors)
             for event in self._stream:
                 self._events.put(event)
         except Exception as error:

@@ -1,13 +1,12 @@
-"""Builds the web application, with its routes for pictures, cameras and health."""
+"""Builds the web application, with its routes for cameras and health."""
 
-import asyncio
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from fastapi.security import HTTPBearer
@@ -17,94 +16,82 @@ from fastapi_offline import FastAPIOffline
 import edgefas
 from edgefas._helpers.files import plain_name
 from edgefas._helpers.schema import explain
+from edgefas.detector import Detector
 from edgefas.errors import Error, InputError, LimitError
-from edgefas.results import Face
+from edgefas.results import Hint
+from edgefas.review.store import Entry
+from edgefas.server.answers import Faces, Health, ModelStatus, Readiness, Refusal, Status
 from edgefas.server.feed import preview
-from edgefas.server.guard import Guard
+from edgefas.server.guard import Access, Guard
+from edgefas.server.judging import judging_routes
+from edgefas.server.model import ModelFile
+from edgefas.server.openapi import explain_fields, refusals
 from edgefas.server.reviewing import review_routes
 from edgefas.server.state import ServerState
-from edgefas.server.uploads import UploadReader
+from edgefas.server.uploads import each_once
 from edgefas.video.events import CameraStatus, as_record, has_expired
 
 _PAGE = Path(__file__).with_name("page")
-_FILE = {"type": "string", "format": "binary"}
-_UPLOAD = {
-    "multipart/form-data": {"schema": {"type": "object", "properties": {"image": _FILE}}},
-    "image/*": {"schema": _FILE},
-}
-_REFUSALS: dict[int | str, dict[str, Any]] = {
-    400: {"description": "It is not a picture, or is damaged."},
-    413: {"description": "It has too many bytes or pixels."},
-    429: {"description": "Too many at once. Try again."},
-}
-
-
-@dataclass(frozen=True)
-class JudgedFace(Face):
-    """A face's result as JSON, in which `is_live` is a field."""
-
-    is_live: bool = False  # type: ignore[assignment]
-
-
-@dataclass(frozen=True)
-class Faces:
-    """The faces in a picture, largest first."""
-
-    faces: list[JudgedFace]
+_MALFORMED = {422: "A parameter or a field is unknown, missing, repeated or wrong."}
 
 
 def _tracks(camera: CameraStatus) -> list[dict[str, Any]]:
     return [as_record(track) for track in camera.tracks if not has_expired(track)]
 
 
-def _routes(state: ServerState) -> APIRouter:
-    router, uploads, feed = APIRouter(), UploadReader(), state.feed
-
-    @router.post(
-        "/predict",
-        response_model=Faces,
-        responses=_REFUSALS,
-        openapi_extra={"requestBody": {"required": True, "content": _UPLOAD}},
+def _model_record(detector: Detector, file: ModelFile) -> dict[str, Any]:
+    described = detector.bundle.description
+    status = ModelStatus(
+        name=described.name,
+        backend=detector.backend,
+        precision=detector.precision,
+        strictness=detector.policy.strictness,
+        min_face_size=detector.policy.min_face_size,
+        attacks=[gaussian.name for gaussian in described.gaussians if not gaussian.live],
+        loaded_at=file.loaded_at,
+        fault=file.fault,
     )
-    async def predict(request: Request) -> Response:
-        """Judge the faces in a picture, largest first. The picture is not stored."""
-        async with uploads.take(request) as picture:
-            prediction = await asyncio.wrap_future(state.batcher.submit(picture))
-        return JSONResponse({"faces": [face.to_dict() for face in prediction]})
+    return vars(status)
+
+
+def _camera_record(state: ServerState, camera: CameraStatus) -> dict[str, Any]:
+    models, zone = state.models, state.site.cameras[camera.name].zone
+    model = _model_record(models.by_camera[camera.name], models.file(camera.name))
+    return vars(camera) | {"tracks": _tracks(camera), "model": model, "zone": zone and zone.root}
+
+
+def _camera_routes(state: ServerState) -> APIRouter:
+    router, feed = APIRouter(), state.feed
 
     @router.get("/events", response_class=StreamingResponse)
     async def events() -> Response:
-        """Send the cameras' events as they happen. Trust a `live` only until its `valid_until`."""
+        """Send the cameras' events as they happen, each a TrackEvent or a CameraEvent.
+
+        They are server-sent events. Trust a `live` only until its `valid_until`.
+        """
         if feed.is_full:
             raise HTTPException(503, "Too many listeners. Close one.")
         return StreamingResponse(feed.listen(), media_type="text/event-stream")
 
-    @router.get("/status")
+    @router.get("/status", response_model=None, responses={200: {"model": Status}})
     def status() -> dict[str, Any]:
         """Describe the model, the cameras' health, recent events and the review queue."""
-        model, detector, store = state.model, state.model.detector, state.store
-        described, review, review_fault = detector.bundle.description, None, None
+        review, review_fault = None, None
         try:
-            review = store and asdict(store.summary())
+            review = state.store and asdict(state.store.summary())
         except Error as error:  # The cameras must still be shown.
             review_fault = str(error)
         return {
-            "model": {
-                "name": described.name,
-                "backend": detector.backend,
-                "precision": detector.precision,
-                "attacks": [gaussian.name for gaussian in described.gaussians if not gaussian.live],
-                "loaded_at": model.loaded_at,
-                "fault": model.fault,
-            },
-            "cameras": [vars(c) | {"tracks": _tracks(c)} for c in state.stream.status.values()],
+            "model": _model_record(state.models.detector, state.models.file()),
+            "cameras": [_camera_record(state, camera) for camera in state.stream.status.values()],
             "history": [as_record(event) for event in reversed(feed.recent.copy())],
             "review": review,
             "review_fault": review_fault,
+            "hints": {hint.value: hint.message for hint in Hint},
         }
 
     @router.get("/picture", response_class=Response)
-    def picture(camera: str) -> Response:
+    def picture(camera: Annotated[str, Query(description="The camera's name.")]) -> Response:
         """Return a camera's newest frame as a JPEG. The header X-Scene has its size and tracks."""
         if not (snapshot := feed.snapshots.get(camera)):
             raise HTTPException(404, "No such camera is online.")
@@ -115,35 +102,51 @@ def _routes(state: ServerState) -> APIRouter:
     return router
 
 
+async def _refuse_unknown_parameters(request: Request) -> None:
+    """Check a query's names. If `stricness=strict` were ignored, the client would never know."""
+    known = [
+        name
+        for parameter in request.scope["route"].dependant.query_params
+        for name in getattr(parameter.field_info.annotation, "model_fields", [parameter.alias])
+    ]
+    for name in each_once(request.query_params.multi_items()):
+        if name not in known:
+            takes = ", ".join(known) or "none"
+            raise HTTPException(
+                422, f"The query parameter {name[:50]!r} is unknown. This route takes {takes}."
+            )
+
+
 def _explain(request: Request, error: Exception) -> Response:
     """Answer a malformed request. FastAPI would repeat the input, which may not be valid JSON."""
-    return JSONResponse({"detail": plain_name(explain(error))}, 422)  # type: ignore[arg-type]
+    return JSONResponse({"detail": plain_name(explain(error))[:1000]}, 422)  # type: ignore[arg-type]
 
 
 def _answer_with(status: int) -> Callable[[Request, Exception], Response]:
     return lambda request, error: JSONResponse({"detail": plain_name(error)}, status)
 
 
-def make_app(state: ServerState, token: str | None) -> FastAPI:
+def make_app(state: ServerState, access: Access) -> FastAPI:
     """Build the application: the API under /v1, the console and the health checks.
 
     Args:
         state: The model, the cameras and the review store that the routes use.
-        token: The token that requests to the API must carry. With None, only requests that are
-            addressed to loopback are served.
+        access: The tokens, and the other sites that may call.
     """
     app = FastAPIOffline(
         title="edgefas", version=edgefas.__version__, redoc_url=None, static_url="/static/docs"
     )
-    app.add_middleware(Guard, token=token)
+    app.add_middleware(Guard, access=access)
     for kind, status in ((LimitError, 413), (InputError, 400), (Error, 503)):
         app.add_exception_handler(kind, _answer_with(status))
     app.add_exception_handler(RequestValidationError, _explain)
 
-    # The guard checks the token. This only gives the OpenAPI page a field for it.
-    described = [Depends(HTTPBearer(auto_error=False))] if token else []
-    for router in (_routes(state), review_routes(state.store)):
-        app.include_router(router, prefix="/v1", dependencies=described)
+    checks, causes = [Depends(_refuse_unknown_parameters)], dict(_MALFORMED)
+    if access.token:  # The guard checks the token. This only gives the OpenAPI page a field for it.
+        checks.append(Depends(HTTPBearer(auto_error=False)))
+        causes[401] = "The token is missing or wrong."
+    for router in (judging_routes(state), _camera_routes(state), review_routes(state.store)):
+        app.include_router(router, prefix="/v1", dependencies=checks, responses=refusals(causes))
     app.mount("/static", StaticFiles(directory=_PAGE))
 
     @app.get("/", include_in_schema=False)
@@ -151,14 +154,19 @@ def make_app(state: ServerState, token: str | None) -> FastAPI:
         return FileResponse(_PAGE / "index.html")
 
     @app.get("/health")
-    async def health() -> dict[str, bool]:
+    async def health() -> Health:
         """Answer for as long as the process runs."""
-        return {"alive": True}
+        return Health()
 
-    @app.get("/ready", responses={503: {"description": "It is stopping."}})
+    @app.get(
+        "/ready", response_model=Readiness, responses={503: {"description": "It is stopping."}}
+    )
     async def ready() -> Response:
         """Say whether the model has judged a picture, and the server is not stopping."""
         is_ready = not (state.failure or state.feed.is_closed)
         return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
 
+    # FastAPI keeps the document that it has made, so these changes last.
+    answers = [Faces, Status, Entry, Refusal, Health, Readiness]
+    explain_fields(app.openapi()["components"]["schemas"], answers)
     return app

@@ -7,10 +7,13 @@ from contextlib import suppress
 
 from edgefas._helpers import limits
 from edgefas.pipeline.frames import Frame, as_frame
+from edgefas.pipeline.policy import Strictness
 from edgefas.results import Prediction
-from edgefas.server.model import WatchedModel
+from edgefas.server.model import WatchedModels
+from edgefas.settings import at_strictness
 
-_Job = tuple[bytes, Future[Prediction]]
+_Job = tuple[bytes, Strictness, Future[Prediction]]
+_Batch = dict[Future[Prediction], Frame]
 
 
 class Batcher:
@@ -19,12 +22,12 @@ class Batcher:
     A batch is whatever is waiting when a worker is free, so no request waits for others to arrive.
 
     Args:
-        model: Its present detector judges each batch.
+        models: Their present site-wide detector judges each batch.
         workers: How many threads to start.
     """
 
-    def __init__(self, model: WatchedModel, workers: int) -> None:
-        self._model = model
+    def __init__(self, models: WatchedModels, workers: int) -> None:
+        self._models = models
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._threads = [
             threading.Thread(target=self._run, name="edgefas-uploads", daemon=True)
@@ -33,17 +36,18 @@ class Batcher:
         for thread in self._threads:
             thread.start()
 
-    def submit(self, picture: bytes) -> Future[Prediction]:
+    def submit(self, picture: bytes, strictness: Strictness) -> Future[Prediction]:
         """Queue a picture.
 
         Args:
             picture: The bytes of an image file.
+            strictness: The level to judge it at.
 
         Returns:
             The future prediction. If the picture cannot be read, the future holds an InputError.
         """
         future: Future[Prediction] = Future()
-        self._jobs.put((picture, future))
+        self._jobs.put((picture, strictness, future))
         return future
 
     def close(self) -> None:
@@ -52,19 +56,20 @@ class Batcher:
         for thread in self._threads:
             thread.join()
 
-    def _gather(self, batch: dict[Future[Prediction], Frame], max_frames: int) -> bool:
-        """Decode waiting pictures into the batch. Return False once the batcher is closed."""
-        pixels = 0
+    def _gather(self, batches: dict[Strictness, _Batch], max_frames: int) -> bool:
+        """Decode waiting pictures into a batch for each level. Return False once it is closed."""
+        frames = pixels = 0
         with suppress(queue.Empty):
-            while len(batch) < max_frames and pixels < limits.PIXELS:
-                if (job := self._jobs.get(block=not batch)) is None:
+            while frames < max_frames and pixels < limits.PIXELS:
+                if (job := self._jobs.get(block=not frames)) is None:
                     self._jobs.put(None)  # The next worker needs the signal too.
                     return False
-                picture, future = job
+                picture, strictness, future = job
                 if future.set_running_or_notify_cancel():
                     try:
-                        batch[future] = frame = as_frame(picture)
-                        pixels += frame.size[0] * frame.size[1]
+                        frame = as_frame(picture)
+                        batches.setdefault(strictness, {})[future] = frame
+                        frames, pixels = frames + 1, pixels + frame.size[0] * frame.size[1]
                     except Exception as error:
                         future.set_exception(error)
         return True
@@ -72,17 +77,19 @@ class Batcher:
     def _run(self) -> None:
         is_open = True
         while is_open:
-            batch: dict[Future[Prediction], Frame] = {}
-            is_open = self._gather(batch, self._model.detector.runner.batch)
-            self._judge(batch)
+            batches: dict[Strictness, _Batch] = {}
+            is_open = self._gather(batches, self._models.detector.runner.batch)
+            while batches:
+                self._judge(*batches.popitem())
 
-    def _judge(self, batch: dict[Future[Prediction], Frame]) -> None:
+    def _judge(self, strictness: Strictness, batch: _Batch) -> None:
         try:
-            predictions = self._model.detector.predict_batch(list(batch.values()))
+            detector = at_strictness(self._models.detector, strictness)
+            predictions = detector.predict_batch(list(batch.values()))
         except Exception as error:
             for future, frame in batch.items():
                 if len(batch) > 1:  # Each is tried alone, so that only the one at fault fails.
-                    self._judge({future: frame})
+                    self._judge(strictness, {future: frame})
                 else:
                     future.set_exception(error)
         else:

@@ -1,17 +1,24 @@
-"""Refuses requests that lack the token, or that another web site makes through a browser."""
+"""Refuses requests that lack the token, or that a browser makes for a site that is not allowed."""
 
 import ipaddress
 import re
 import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from edgefas.errors import InputError
 
 TOKEN_VARIABLE = "EDGEFAS_TOKEN"
+UPLOAD_TOKEN_VARIABLE = "EDGEFAS_UPLOAD_TOKEN"
+_UPLOAD_PATHS = ("/v1/predict", "/v1/verify")
+"""These judge what the caller sends, and show nothing of the server's cameras or its store."""
 _MIN_TOKEN_LENGTH = 16
+_ORIGIN = re.compile(r"([a-z][a-z0-9+.-]*)://([a-z0-9_.-]+|\[[0-9a-f:]+\])(?::([0-9]{1,5}))?/?")
+_DEFAULT_PORTS = {"http": "80", "https": "443"}
 _MAX_BODY_BYTES = 10_000
 """The limit on the body of any request except an upload, which has its own."""
 _POLICY = (
@@ -40,23 +47,67 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def check_token(token: str | None, host: str) -> None:
-    """Refuse a weak token, and refuse to serve beyond loopback without one.
-
-    Args:
-        token: The token, or None if none is set.
-        host: The address that the server will listen on.
-
-    Raises:
-        InputError: The token is needed and missing, or is too short or not plain ASCII.
-    """
-    if token is None and is_loopback(host):
-        return
-    if not re.fullmatch(f"[!-~]{{{_MIN_TOKEN_LENGTH},}}", token or ""):
+def _as_browsers_send(origin: str) -> str:
+    """Spell an origin as it comes in the Origin header, so that the two can be compared exactly."""
+    if not (parts := _ORIGIN.fullmatch(origin.strip().lower())):
         raise InputError(
-            f"Serving on {host} needs a token of {_MIN_TOKEN_LENGTH} or more ASCII characters, "
-            f"with no space. Run: export {TOKEN_VARIABLE}=$(openssl rand -hex 16)"
+            "--allow-origin takes one site's scheme, host and port, such as "
+            "'https://app.example.com' or 'http://localhost:3000', in ASCII and with no path or "
+            "wildcard. Repeat the option for each site."
         )
+    scheme, host, port = parts.groups()
+    is_default = port in (None, _DEFAULT_PORTS.get(scheme))
+    return f"{scheme}://{host}" if is_default else f"{scheme}://{host}:{port}"
+
+
+@dataclass(frozen=True)
+class Access:
+    """Says who may call the server.
+
+    Attributes:
+        token: Opens every route. With None, only requests that are addressed to loopback are
+            served.
+        upload_token: Opens only /v1/predict and /v1/verify, so a web page may hold it.
+        origins: The other sites whose pages may call those two routes.
+    """
+
+    token: str | None = field(default=None, repr=False)
+    upload_token: str | None = field(default=None, repr=False)
+    origins: frozenset[str] = frozenset()
+
+    @classmethod
+    def checked(
+        cls, host: str, token: str | None, upload_token: str | None, origins: Iterable[str]
+    ) -> "Access":
+        """Refuse a weak token, and refuse to serve beyond loopback without one.
+
+        Args:
+            host: The address that the server will listen on.
+            token: The token, or None if none is set.
+            upload_token: The token for uploads, or None if none is set.
+            origins: The allowed sites, as the user wrote them.
+
+        Returns:
+            The checked settings.
+
+        Raises:
+            InputError: A token is needed and missing, or is too short or not plain ASCII, or an
+                origin is malformed.
+        """
+        needed = {}
+        if token is not None or upload_token is not None or not is_loopback(host):
+            needed[TOKEN_VARIABLE] = token
+        if upload_token is not None:
+            needed[UPLOAD_TOKEN_VARIABLE] = upload_token
+        for variable, value in needed.items():
+            if not re.fullmatch(f"[!-~]{{{_MIN_TOKEN_LENGTH},}}", value or ""):
+                raise InputError(
+                    f"Serving on {host} needs a token of {_MIN_TOKEN_LENGTH} or more ASCII "
+                    f"characters, with no space. Run: export {variable}=$(openssl rand -hex 16)"
+                )
+        if token and token == upload_token:
+            raise InputError(f"{UPLOAD_TOKEN_VARIABLE} must differ from {TOKEN_VARIABLE}.")
+        return cls(token, upload_token, frozenset(map(_as_browsers_send, origins)))
 
 
 def _is_foreign(headers: Headers) -> bool:
@@ -69,6 +120,22 @@ def _is_foreign(headers: Headers) -> bool:
     return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
 
 
+def _refusal(status: int, detail: str) -> Response:
+    challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return JSONResponse({"detail": detail}, status, challenge)
+
+
+def _preflight(headers: Headers) -> Response:
+    """Answer the question that a browser asks before it lets another site's page post."""
+    allowed = {
+        "Access-Control-Allow-Methods": "POST",
+        # Web frameworks add headers of their own, and none of them gives any access here.
+        "Access-Control-Allow-Headers": headers.get("access-control-request-headers", ""),
+        "Access-Control-Max-Age": "600",
+    }
+    return Response(status_code=204, headers=allowed)
+
+
 class Guard:
     """Middleware that checks each request, and adds security headers to each response.
 
@@ -76,33 +143,46 @@ class Guard:
 
     Args:
         app: The application to guard.
-        token: The token that requests must carry. With None, their Host must be loopback.
+        access: The tokens and the allowed sites.
     """
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
-        self._app, self._token = app, token
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
 
-    def _refusal(self, scope: Scope) -> tuple[int, str] | None:
-        headers, path = Headers(scope=scope), scope["path"]
+    def _has_token(self, headers: Headers, path: str) -> bool:
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        tokens = self._access.token, self._access.upload_token if path in _UPLOAD_PATHS else None
+        return scheme.lower() == "bearer" and any(
+            secrets.compare_digest(given.encode(), token.encode()) for token in tokens if token
+        )
+
+    def _own_answer(self, scope: Scope, is_allowed_site: bool) -> Response | None:
+        """Return a refusal or a preflight's answer, or None if the request may go on."""
+        headers, path, token = Headers(scope=scope), scope["path"], self._access.token
         # A site can point its own name at loopback, but it cannot be called localhost.
-        if not (self._token or is_loopback(re.sub(r":\d+$", "", headers.get("host", "")))):
-            return 403, f"Ask for localhost, or set {TOKEN_VARIABLE} to serve under another name."
+        if not (token or is_loopback(re.sub(r":\d+$", "", headers.get("host", "")))):
+            return _refusal(
+                403, f"Ask for localhost, or set {TOKEN_VARIABLE} to serve under another name."
+            )
         is_open = path in ("/", "/health", "/ready", "/docs", "/openapi.json")
         if scope["method"] in ("GET", "HEAD") and (is_open or path.startswith("/static/")):
             return None
-        if _is_foreign(headers):
-            return 403, "Requests from other web sites are refused."
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        if self._token and not (
-            scheme.lower() == "bearer"
-            and secrets.compare_digest(given.encode(), self._token.encode())
-        ):
-            return 401, "Send the token, as 'Authorization: Bearer TOKEN'."
-        if path != "/v1/predict":
+        if is_allowed_site and scope["method"] == "OPTIONS":  # A preflight carries no token.
+            return _preflight(headers)
+        if not is_allowed_site and _is_foreign(headers):
+            return _refusal(
+                403,
+                "Requests from other web sites are refused. Those that --allow-origin names may "
+                f"call {' and '.join(_UPLOAD_PATHS)}.",
+            )
+        # Any program can send an allowed Origin, so that never stands in for the token.
+        if token and not self._has_token(headers, path):
+            return _refusal(401, "Send the token, as 'Authorization: Bearer TOKEN'.")
+        if path not in _UPLOAD_PATHS:
             if "transfer-encoding" in headers:
-                return 411, "Send the body with a Content-Length."
+                return _refusal(411, "Send the body with a Content-Length.")
             if int(headers.get("content-length", 0)) > _MAX_BODY_BYTES:
-                return 413, f"The body is past the limit of {_MAX_BODY_BYTES:,} bytes."
+                return _refusal(413, f"The body is past the limit of {_MAX_BODY_BYTES:,} bytes.")
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -111,16 +191,20 @@ class Guard:
             return await self._app(scope, receive, send)
         # Swagger UI starts from an inline script. Its page holds no text of a user's.
         policy = _POLICY % (b" 'unsafe-inline'" if scope["path"] == "/docs" else b"")
+        added = [*_HEADERS, (b"content-security-policy", policy)]
+        origin = Headers(scope=scope).get("origin", "")
+        is_allowed_site = origin in self._access.origins and scope["path"] in _UPLOAD_PATHS
+        if is_allowed_site:  # Refusals get these too, or the page could not read their cause.
+            added += [
+                (b"access-control-allow-origin", origin.encode()),
+                (b"access-control-expose-headers", b"Retry-After"),
+                (b"vary", b"Origin"),
+            ]
 
         async def with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                own = message.get("headers", ())
-                message["headers"] = [*own, *_HEADERS, (b"content-security-policy", policy)]
+                message["headers"] = [*message.get("headers", ()), *added]
             await send(message)
 
-        answer = self._app
-        if refusal := self._refusal(scope):
-            status, detail = refusal
-            challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-            answer = JSONResponse({"detail": detail}, status, challenge)
+        answer = self._own_answer(scope, is_allowed_site) or self._app
         await answer(scope, receive, with_headers)

@@ -7,6 +7,7 @@ import uvicorn
 
 from edgefas.errors import InputError, from_os_error
 from edgefas.server.app import make_app
+from edgefas.server.guard import Access
 from edgefas.server.state import ServerState
 from edgefas.video.sinks.outbox import raise_faults
 
@@ -43,14 +44,14 @@ class Server(uvicorn.Server):
 
     Args:
         state: The model, the cameras and the review store.
-        token: The token that requests to the API must carry, if any.
+        access: The tokens, and the other sites that may call.
     """
 
-    def __init__(self, state: ServerState, token: str | None) -> None:
+    def __init__(self, state: ServerState, access: Access) -> None:
         self._state = state
         super().__init__(
             uvicorn.Config(
-                make_app(state, token),
+                make_app(state, access),
                 log_level="warning",
                 access_log=False,
                 ws="none",

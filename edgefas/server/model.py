@@ -1,61 +1,92 @@
-"""Holds the server's detector, and reloads it when the bundle's file changes."""
+"""Holds the server's detectors, and reloads those of a bundle when its file changes."""
 
 import logging
 import os
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from edgefas.errors import Error
-from edgefas.settings import DetectorSettings
+from edgefas.settings import DetectorPool, DetectorSettings
+from edgefas.video.config import Site
 
 log = logging.getLogger(__name__)
 
 
-class WatchedModel:
-    """A detector that can be replaced by writing over its bundle.
+def _stamp(model: Path | None) -> tuple[int, ...]:
+    with suppress(OSError, ValueError):
+        file = os.stat(model or "")  # noqa: PTH116
+        return file.st_ino, file.st_size, file.st_mtime_ns
+    return ()
 
-    Args:
-        settings: The detector's settings, which name the bundle.
-        threads: The detector's threads, or None for its default.
+
+@dataclass
+class ModelFile:
+    """What is known of one bundle's file.
 
     Attributes:
-        detector: The detector to use now.
-        loaded_at: When it was loaded, in Unix time.
+        stamp: Its inode, size and time when it was last looked at.
+        loaded_at: When the model in use was loaded, in Unix time.
         fault: Why the file's latest change was not loaded, or None if it was.
-
-    Raises:
-        Error: The first detector cannot be loaded.
     """
 
-    def __init__(self, settings: DetectorSettings, threads: int | None) -> None:
-        self._settings, self._threads = settings, threads
-        self._seen = self._stamp()
-        self.detector, self.loaded_at = settings.open(threads), time.time()
-        self.fault: str | None = None
+    stamp: tuple[int, ...]
+    loaded_at: float = field(default_factory=time.time)
+    fault: str | None = None
 
-    def _stamp(self) -> tuple[int, ...]:
-        with suppress(OSError):
-            file = os.stat(self._settings.model or "")  # noqa: PTH116
-            return file.st_ino, file.st_size, file.st_mtime_ns
-        return ()
+
+class WatchedModels:
+    """A site's detectors, each of which can be replaced by writing over its bundle.
+
+    Args:
+        site: The settings, which name the bundles.
+        threads: Each detector's threads, or None for the default.
+
+    Attributes:
+        detector: The present detector with the site's own settings, which judges uploads.
+        by_camera: Each camera's present detector, by name.
+
+    Raises:
+        Error: A detector cannot be loaded at the start.
+    """
+
+    def __init__(self, site: Site, threads: int | None) -> None:
+        self._site, self._pool, self._cameras = site, DetectorPool(threads), site.camera_settings()
+        users: dict[str | None, DetectorSettings] = {None: site}
+        users.update(self._cameras.items())
+        self._paths = {name: settings.portable().model for name, settings in users.items()}
+        # The stamps are taken first, so that a change during the loading is not missed.
+        self._files = {path: ModelFile(_stamp(path)) for path in self._paths.values()}
+        self._take_from_pool()
+
+    def _take_from_pool(self) -> None:
+        self.detector = self._pool.get(self._site)
+        self.by_camera = self._pool.for_cameras(self._cameras)
+
+    def file(self, camera: str | None = None) -> ModelFile:
+        """Return the state of a model's file.
+
+        Args:
+            camera: The camera whose model is meant. The default is the site's own model.
+        """
+        return self._files[self._paths[camera]]
 
     def refresh(self) -> None:
-        """Load the bundle if its file has changed.
+        """Load each bundle whose file has changed.
 
-        The old detector goes on judging meanwhile, and stays if the new one does not work.
+        The old detectors go on judging meanwhile, and stay if the new ones do not work.
         """
-        stamp = self._stamp()
-        if stamp == self._seen:
-            return
-        self._seen = stamp
-        # The cameras' decoders were chosen for this back end.
-        settings = self._settings.model_copy(update={"backend": self.detector.backend})
-        try:
-            detector = settings.open(self._threads)
-            detector.check()
-        except Error as error:
-            self.fault = str(error)
-            log.warning("Keeping the model that was loaded. %s", error)
-        else:
-            self.detector, self.loaded_at, self.fault = detector, time.time(), None
-            log.info("Took up the new %s.", settings.model)
+        for path, file in self._files.items():
+            if path is None or (stamp := _stamp(path)) == file.stamp:
+                continue
+            file.stamp = stamp
+            try:
+                self._pool.reload(path)
+            except Error as error:
+                file.fault = str(error)
+                log.warning("Keeping the model that was loaded. %s", error)
+            else:
+                self._take_from_pool()
+                file.loaded_at, file.fault = time.time(), None
+                log.info("Took up the new %s.", path)

@@ -12,10 +12,9 @@ from edgefas.review.collector import Collector
 from edgefas.review.store import ReviewStore
 from edgefas.server.batcher import Batcher
 from edgefas.server.feed import Feed
-from edgefas.server.model import WatchedModel
+from edgefas.server.model import WatchedModels
 from edgefas.video.config import Site
-from edgefas.video.service import Service
-from edgefas.video.stream import Stream
+from edgefas.video.service import Service, open_stream
 
 log = logging.getLogger(__name__)
 _MODEL_SECONDS = 0.5
@@ -23,14 +22,15 @@ _EXPIRY_SECONDS = 60
 
 
 class ServerState:
-    """Owns the server's detector, stream and background threads.
+    """Owns the server's detectors, stream and background threads.
 
     Args:
         site: The cameras, the outputs and the detector's settings.
         store: Where uncertain tracks go. With None, no face is stored.
 
     Attributes:
-        model: The detector, which follows its bundle's file.
+        site: The settings.
+        models: The detectors, which follow their bundles' files.
         feed: The cameras' newest frames and events.
         stream: The stream of all cameras.
         outboxes: The queue of each output.
@@ -43,14 +43,14 @@ class ServerState:
 
     def __init__(self, site: Site, store: ReviewStore | None = None) -> None:
         # Uploads are spread over the cores, a picture to each.
-        self.model, self.store, self.feed = WatchedModel(site, threads=1), store, Feed()
-        self.model.detector.check()
-        self.stream = Stream(site.cameras, self.model.detector, paced=True)
+        self.models = WatchedModels(site, threads=1)
+        self.site, self.store, self.feed = site, store, Feed()
+        self.stream = open_stream(site.cameras, self.models.by_camera, self.models.detector, True)
         collectors = [Collector(store)] if store else []
         self._service = Service(site, self.stream, {}, [self.feed, *collectors])
         self._service.outboxes += (collector.outbox for collector in collectors)
         self.outboxes = self._service.outboxes
-        self.batcher = Batcher(self.model, worker_count())
+        self.batcher = Batcher(self.models, worker_count())
         self.failure: BaseException | None = None
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
@@ -67,8 +67,9 @@ class ServerState:
                     log.warning("Old review entries were not deleted. %s", error)
             if self._stopping.wait(_MODEL_SECONDS):
                 return
-            self.model.refresh()
-            self.stream.detector = self.model.detector
+            self.models.refresh()
+            self.stream.detector = self.models.detector
+            self.stream.detectors = self.models.by_camera
 
     @contextmanager
     def running(self, on_failure: Callable[[], None]) -> Iterator[None]:

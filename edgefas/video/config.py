@@ -1,5 +1,6 @@
 """Reads a site's cameras and outputs from a YAML file and from the command line."""
 
+import difflib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -12,8 +13,19 @@ from edgefas._helpers.files import plain_name
 from edgefas._helpers.schema import Schema, explain
 from edgefas._helpers.yaml_files import read_yaml
 from edgefas.errors import InputError
-from edgefas.settings import DetectorSettings
+from edgefas.settings import DetectorSettings, StrictnessSetting
 from edgefas.video.addresses import public_name
+from edgefas.video.zones import Zone
+
+
+def _check_keys(given: object, known: Collection[str]) -> object:
+    """Refuse an unknown key, and say what could stand in its place."""
+    for key in given if isinstance(given, Mapping) else ():
+        if key not in known:
+            close = difflib.get_close_matches(str(key).lower(), known, 1)
+            remedy = f"Did you mean `{close[0]}`?" if close else "Check its name and its indent."
+            raise ValueError(f"`{key}` is unknown. {remedy} The keys here are {', '.join(known)}")
+    return given
 
 
 class Camera(Schema):
@@ -29,7 +41,24 @@ class Camera(Schema):
     @model_validator(mode="before")
     @classmethod
     def _from_address(cls, value: object) -> object:
-        return value if isinstance(value, Mapping | Camera) else {"address": value}
+        is_whole = isinstance(value, Mapping | Camera)
+        return _check_keys(value, cls.model_fields) if is_whole else {"address": value}
+
+
+class SiteCamera(Camera):
+    """A camera in a site's config. A setting that is None has the site's value.
+
+    Attributes:
+        model: The bundle that judges its faces.
+        strictness: Its level of strictness.
+        min_face_size: Its smallest face to judge, in pixels.
+        zone: The part of its picture outside which faces are ignored.
+    """
+
+    model: Path | None = None
+    strictness: StrictnessSetting | None = None
+    min_face_size: float | None = None
+    zone: Zone | None = None
 
 
 class Site(DetectorSettings):
@@ -45,11 +74,25 @@ class Site(DetectorSettings):
 
     model_config = {"coerce_numbers_to_str": True}  # noqa: RUF012 (a port is a number)
 
-    cameras: dict[str, Camera] = Field(max_length=limits.CAMERAS)
+    cameras: dict[str, SiteCamera] = Field(max_length=limits.CAMERAS)
     mqtt: SecretStr | None = None
     webhook: SecretStr | None = None
     metrics: Annotated[str, Field(pattern=r"^(.+:)?\d{1,5}$")] | None = None
     record: Path | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_known_keys(cls, value: object) -> object:
+        return _check_keys(value, cls.model_fields)
+
+    def camera_settings(self) -> dict[str, DetectorSettings]:
+        """Return the settings of each camera's detector: its own, and for the rest the site's."""
+        names = set(DetectorSettings.model_fields)
+        shared = self.model_dump(include=names)
+        return {
+            name: DetectorSettings(**shared | camera.model_dump(include=names, exclude_none=True))
+            for name, camera in self.cameras.items()
+        }
 
 
 def name_cameras(sources: Sequence[str], taken: Collection[str] = ()) -> dict[str, str]:

@@ -7,7 +7,8 @@ from contextlib import ExitStack
 from typing import Any, Protocol
 
 from edgefas._helpers.processor import available_cores
-from edgefas.video.config import Site
+from edgefas.detector import Detector
+from edgefas.video.config import Site, SiteCamera
 from edgefas.video.events import CameraStatus, Event
 from edgefas.video.sinks.metrics import Metrics
 from edgefas.video.sinks.mqtt import Mqtt
@@ -15,7 +16,7 @@ from edgefas.video.sinks.network import refuse_expired
 from edgefas.video.sinks.outbox import Outbox, Sink
 from edgefas.video.sinks.recorder import Recorder
 from edgefas.video.sinks.webhook import Webhook
-from edgefas.video.stream import Snapshot
+from edgefas.video.stream import Snapshot, Stream
 
 log = logging.getLogger(__name__)
 _CLOSING_SECONDS = 1.5
@@ -153,6 +154,28 @@ class Service:
                     outbox.put(event)
                 for watcher in self._watchers:
                     watcher.on_event(event)
+
+
+def open_stream(
+    cameras: Mapping[str, SiteCamera],
+    detectors: Mapping[str, Detector],
+    default: Detector | None = None,
+    paced: bool = False,
+) -> Stream:
+    """Make the stream for a site's cameras, each with its own detector and zone.
+
+    Args:
+        cameras: The cameras, by name.
+        detectors: Each camera's detector, by name.
+        default: The stream's own detector. It is needed only if there may be no cameras.
+        paced: As for a Stream.
+
+    Raises:
+        InputError: As for a Stream, a source cannot be used.
+    """
+    zones = {name: camera.zone for name, camera in cameras.items() if camera.zone}
+    detector = default or next(iter(detectors.values()))
+    return Stream(cameras, detector, paced=paced, detectors=detectors, zones=zones)
 
 
 def detector_threads(site: Site) -> int | None:

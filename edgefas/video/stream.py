@@ -4,25 +4,30 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 from edgefas.detector import Detector
 from edgefas.errors import InputError
 from edgefas.pipeline.frames import Frame
 from edgefas.pipeline.scores import FaceScores
 from edgefas.video.events import CameraEvent, CameraStatus, Event, TrackEvent, has_expired
+from edgefas.video.judging import score_in_batches, sparing
 from edgefas.video.sources import nvdec
-from edgefas.video.sources.decoding import cpu_decoder_for
+from edgefas.video.sources.decoding import DecoderFor, cpu_decoder_for
 from edgefas.video.sources.naming import Sources, is_file, name_sources
 from edgefas.video.sources.reader import Disconnection, Reader, TimedFrame
 from edgefas.video.tracking.alerts import UnfamiliarAlert
 from edgefas.video.tracking.orientation import RotationCheck
 from edgefas.video.tracking.tracker import CameraTracker, Sighting
+from edgefas.video.zones import Zone, as_zone
 
 log = logging.getLogger(__name__)
 FILE_ENDED = "the file ended"
 _TICK_SECONDS = 0.05
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,7 @@ class _CameraState:
     reader: Reader
     tracker: CameraTracker
     rotate: int
+    zone: Zone | None
     rotation: RotationCheck = field(default_factory=RotationCheck)
     unfamiliar: UnfamiliarAlert = field(default_factory=UnfamiliarAlert)
     position: float = 0
@@ -75,16 +81,23 @@ class Stream:
         detector: Judges the faces. The default uses the starter model.
         on_frame: Called with a `Snapshot` of each frame that was judged.
         paced: Whether files play no faster than they were filmed.
+        detectors: By a source's name, a detector that it uses in place of `detector`. All must
+            run on the same back end.
+        zones: By a source's name, the part of its picture outside which faces are ignored, such
+            as `{"left": 0.2, "right": 0.8}` or a list of [x, y] corners. Values are shares of the
+            upright picture.
 
     Attributes:
         detector: It may be replaced at any time by another on the same back end.
+        detectors: They may be replaced in the same way.
         on_frame: It may be replaced at any time too.
         status: Each source's health and counts, by name.
         failed_files: Why each file that could not be read whole failed, by name.
         only_files: Whether every source is a file on the disk.
 
     Raises:
-        InputError: A source is of the wrong kind, or is a file that is missing.
+        InputError: A source is of the wrong kind, or is a file that is missing. Or a detector or a
+            zone cannot be used, or is for a name that no source has.
 
     Example:
         for event in edgefas.Stream("door.mp4"):
@@ -99,6 +112,8 @@ class Stream:
         on_frame: Callable[[Snapshot], None] | None = None,
         *,
         paced: bool = False,
+        detectors: Mapping[str, Detector] | None = None,
+        zones: Mapping[str, object] | None = None,
     ) -> None:
         self._sources = name_sources(sources)
         if not isinstance(detector, Detector | None):
@@ -107,12 +122,47 @@ class Stream:
                 "Put several sources in a list."
             )
         self.detector: Detector = detector or Detector()
+        self.detectors: Mapping[str, Detector] = dict(self._by_source("detectors", detectors))
+        for name, own in self.detectors.items():
+            if not isinstance(own, Detector) or own.backend != self.detector.backend:
+                raise InputError(
+                    f"{name} needs an edgefas.Detector on the back end of the stream's own, "
+                    f"which is {self.detector.backend}."
+                )
+        self._zones = {name: as_zone(z) for name, z in self._by_source("zones", zones).items()}
         self.on_frame: Callable[[Snapshot], None] | None = on_frame
         self._paced = paced
         self.only_files: bool = all(is_file(source.address) for source in self._sources.values())
         self.status: dict[str, CameraStatus] = {name: CameraStatus(name) for name in self._sources}
         self.failed_files: dict[str, str] = {}
         self._arrived, self._is_stopping = threading.Event(), False
+
+    def _by_source(self, argument: str, given: Mapping[str, _T] | None) -> Mapping[str, _T]:
+        """Check the names in a mapping, since a misspelt one would silently have no effect."""
+        if given is not None and not (
+            isinstance(given, Mapping) and given.keys() <= self._sources.keys()
+        ):
+            names = ", ".join(self._sources)
+            raise InputError(f"{argument} is a dict whose keys are the sources' names: {names}.")
+        return given or {}
+
+    def _camera(self, name: str, decoder_for: DecoderFor) -> _CameraState:
+        (address, rotate), status = self._sources[name], self.status[name]
+        zone = self._zones.get(name)
+        reader = Reader(address, status, decoder_for, self._arrived, self._paced)
+        tracker = CameraTracker(name, self.detector, zone.holds if zone else None)
+        camera = _CameraState(status, reader, tracker, rotate, zone)
+        if (
+            zone
+        ):  # It was drawn on the upright picture, and a poster outside it must raise no alert.
+            camera.rotation.finish()
+        return camera
+
+    def _detector_for(self, camera: _CameraState, frame: Frame) -> Detector:
+        detector = self.detectors.get(camera.status.name, self.detector)
+        if camera.zone:
+            return sparing(detector, partial(camera.zone.holds, size=frame.size))
+        return detector
 
     def stop(self) -> None:
         """End every track, and then the iteration.
@@ -130,15 +180,7 @@ class Stream:
     def __iter__(self) -> Iterator[Event]:
         on_gpu = self.detector.runner.stream is not None
         decoder_for = nvdec.decoder_for if on_gpu else cpu_decoder_for
-        cameras = [
-            _CameraState(
-                self.status[name],
-                Reader(address, self.status[name], decoder_for, self._arrived, self._paced),
-                CameraTracker(name, self.detector),
-                rotate,
-            )
-            for name, (address, rotate) in self._sources.items()
-        ]
+        cameras = [self._camera(name, decoder_for) for name in self._sources]
         try:
             named = {camera.status.name: camera for camera in cameras}
             for event in self._run(deque(cameras)):
@@ -202,7 +244,7 @@ class Stream:
 
     def _judge(self, batch: list[tuple[_CameraState, TimedFrame]]) -> Iterator[Event]:
         """Judge the whole batch before any yield, so that a slow consumer delays no frame."""
-        ready, detector = [], self.detector
+        ready = []
         for camera, timed in batch:
             if time.monotonic() > timed.expires:
                 camera.status.dropped += 1
@@ -211,12 +253,13 @@ class Stream:
                 ready.append((camera, timed, timed.decoded.upright(camera.rotate)))
             except (InputError, ValueError):
                 camera.status.damaged += 1
+        for camera, _, frame in ready:
+            camera.tracker.detector = self._detector_for(camera, frame)
         found: Sequence[list[FaceScores] | None] = [None] * len(ready)
-        if detector.runner.batch > 1:  # In a batch, locating every frame costs next to nothing.
-            found = list(detector.scores_batch([frame for *_, frame in ready]))
+        if self.detector.runner.batch > 1:  # In a batch, locating every frame costs little.
+            found = score_in_batches([(c.tracker.detector, frame) for c, _, frame in ready])
         events: list[Event] = []
         for (camera, timed, frame), scores in zip(ready, found, strict=True):
-            camera.tracker.detector = detector
             events += self._track(camera, timed, frame, scores)
         yield from events
 

@@ -7,15 +7,18 @@ import sys
 import tempfile
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from edgefas.cluster.relay import LOST, Relay
 from edgefas.cluster.worker import Report
+from edgefas.results import Verdict
 from edgefas.video.events import CameraStatus
 from tests.video import rig
 from tests.video.sinks.test_outputs import live_event
+from tests.video.test_site import MIXED_OUTCOMES, outcomes, write_mixed_site
 
 
 class Cluster:
@@ -116,6 +119,23 @@ def test_a_dead_nodes_cameras_resume_with_fresh_tracks(
 
     assert not tracks(events[:after]) & tracks(events[after:])
     assert tracks(e for e in events[:after] if e["event"] == "end") == tracks(events[:after])
+
+
+def test_each_camera_keeps_its_own_settings_on_a_worker(cluster, tmp_path, portrait):
+    with cluster.edgefas("stream", "--config", write_mixed_site(tmp_path, portrait)) as stream:
+        events = [json.loads(line) for line in stream.stdout]
+    assert stream.returncode == 0 and outcomes(events) == MIXED_OUTCOMES
+
+
+def test_a_lost_workers_tracks_end_with_their_outcome():
+    relay, live = Relay({"door": CameraStatus("door")}), live_event()
+    spoof = replace(live, track=live.track + 1, verdict=Verdict.SPOOF, valid_until=None)
+    sent = [live, spoof, replace(live, track=spoof.track)]
+    list(relay.take(Report("instance", 500, sent, [], {}, False, None), time.monotonic()))
+    assert [(end.verdict, end.outcome) for end in relay.lose(None)] == [
+        ("uncertain", "live"),
+        ("uncertain", "spoof"),
+    ]
 
 
 def test_a_fault_in_the_set_up_ends_the_command(cluster):

@@ -17,6 +17,7 @@ from edgefas.server.batcher import Batcher
 from edgefas.server.uploads import MAX_REQUESTS
 from tests.test_limits import png_that_claims
 from tests.video import rig
+from tests.video.test_site import MIXED_OUTCOMES, write_mixed_site, write_picky
 
 TOKEN = "correct-horse-battery"
 
@@ -50,7 +51,7 @@ def test_waiting_requests_share_a_batch_on_the_gpu(gpu, portrait, monkeypatch):
     monkeypatch.setattr(detector.runner, "read", lambda f: sizes.append(len(f)) or read(f))
     batcher = Batcher(SimpleNamespace(detector=detector), workers=1)
     picture = cv2.imencode(".bmp", portrait[:256, 96:352])[1].tobytes()
-    futures = [batcher.submit(picture) for _ in range(4)]
+    futures = [batcher.submit(picture, "balanced") for _ in range(4)]
     assert [len(future.result()) for future in futures] == [1] * 4
     batcher.close()
     assert sum(sizes) == 4 and max(sizes) > 1
@@ -161,3 +162,33 @@ def test_a_damaged_bundle_is_not_taken_up(serve, doubter, photo):
     assert "damaged" in rig.wait_until(lambda: server.status()["model"]["fault"])
     (face,) = server.http.post("/v1/predict", content=photo).json()["faces"]
     assert face["reason"] == "unfamiliar"
+
+
+def test_each_camera_has_its_own_settings_and_reloads_its_own_model(serve, tmp_path, portrait):
+    config, reviews = write_mixed_site(tmp_path, portrait, frames=900), tmp_path / "reviews"
+    server = serve("--config", config, "--review", reviews)
+
+    def cameras():
+        return {camera["name"]: camera for camera in server.status()["cameras"]}
+
+    def seen_live():
+        history = server.status()["history"]
+        return {event["camera"] for event in history if event.get("verdict") == "live"}
+
+    def queued():
+        return {entry["camera"] for entry in server.http.get("/v1/reviews").json()}
+
+    passing = {name for name, outcome in MIXED_OUTCOMES.items() if outcome == ["live"]}
+    rig.wait_until(lambda: seen_live() == passing and queued() >= {"own model", "strict"})
+    before = cameras()
+    assert before["strict"]["model"]["strictness"] == "strict"
+    assert before["outside the zone"]["zone"] == [[0, 0], [0.25, 0], [0.25, 1], [0, 1]]
+
+    (tmp_path / "own.edgefas").write_bytes(b"half a copy")
+    rig.wait_until(lambda: cameras()["own model"]["model"]["fault"])
+    write_picky(tmp_path / "own.edgefas")
+    rig.wait_until(lambda: "own model" in seen_live())
+    changed = {name for name, now in cameras().items() if now["model"] != before[name]["model"]}
+    assert changed == {"own model"}
+    ignored = cameras()["outside the zone"]
+    assert ignored["judged"] and not ignored["tracks"] and "outside the zone" not in queued()
