@@ -13,13 +13,13 @@ import numpy as np
 import typer
 
 from edgefas import Detector
+from edgefas.augmentation import camera
 from edgefas.data.media import read_sample
 from edgefas.data.samples import LIVE, Sample
 from edgefas.data.sources import load_samples
 from edgefas.evaluation.confidence import Confidence
 from edgefas.evaluation.judging import judge_samples
 from edgefas.evaluation.metrics import ScoreColumns, rates
-from edgefas.training import camera
 from edgefas.training.recipe import load_recipe
 from edgefas.training.trainer import train
 

@@ -9,13 +9,14 @@ import cv2
 import numpy as np
 
 from edgefas import Detector, Face
+from edgefas.augmentation import camera
+from edgefas.augmentation.patches import Patch
+from edgefas.augmentation.synthetic import SYNTHETIC_LABELS, recapture
 from edgefas.data.media import read_sample
 from edgefas.data.samples import Sample
 from edgefas.evaluation.judging import labelled_scores
 from edgefas.pipeline.boxes import BOX, faces_from_boxes
-from edgefas.training import camera, variety
-from edgefas.training.patches import Patch
-from edgefas.training.synthetic import SYNTHETIC_LABELS, recapture
+from edgefas.training import variety
 
 Condition = Callable[[Patch, np.random.Generator], Patch]
 

@@ -12,8 +12,9 @@ ROOT = Path(__file__).parents[1]
 # Each part may import only the parts before it.
 LAYERS = """
     errors _helpers results drawing gpu gaussians graphs pipeline bundle backends given_boxes
-    alignment detector settings diagnostics video tracker verification review data reports fitting
-    calibration evaluation exporting training exporter __init__ scanning server cluster tools __main__
+    alignment detector settings diagnostics video tracker verification review data augmentation
+    reports fitting calibration evaluation exporting training exporter __init__ scanning server
+    cluster tools __main__
 """.split()  # noqa: SIM905
 OWNERS = {"torch": "training", "timm": "training", "ray": "cluster", "fastapi": "server"}
 MODULES = {

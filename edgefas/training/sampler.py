@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas.augmentation import camera
+from edgefas.augmentation.patches import Patch
+from edgefas.augmentation.synthetic import SYNTHETIC_LABELS, recapture
 from edgefas.data.faces import LocatedFace
 from edgefas.data.media import read_sample
 from edgefas.data.samples import LIVE, UNKNOWN_ATTACK
 from edgefas.pipeline.frames import as_frame
-from edgefas.training import camera, variety
+from edgefas.training import variety
 from edgefas.training.classes import Classes
-from edgefas.training.patches import Patch
 from edgefas.training.recipe import Recipe
-from edgefas.training.synthetic import SYNTHETIC_LABELS, recapture
 
 _CACHE_BYTES = 3 << 30
 _MIN_FACE_SIZE = 44

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.training.camera import Image, log_uniform
-from edgefas.training.patches import Patch
+from edgefas.augmentation.camera import Image, log_uniform
+from edgefas.augmentation.patches import Patch
 
 # These outlines are in units of the face's box, measured from its top left corner.
 _TORSO = np.array(

@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgefas import _cpu
+from edgefas.augmentation.patches import Patch
 from edgefas.data.faces import LocatedFace
 from edgefas.data.samples import Sample
 from edgefas.diagnostics.scenes import demo_portrait
 from edgefas.pipeline.boxes import LANDMARKS, faces_from_boxes
 from edgefas.training.locator.scene import Scene
 from edgefas.training.locator.targets import cell_targets
-from edgefas.training.patches import Patch
 from edgefas.training.recipe import load_recipe
 from edgefas.training.sampler import Sampler
 

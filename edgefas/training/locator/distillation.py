@@ -12,12 +12,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from edgefas.augmentation.camera import Image
 from edgefas.backends.session import Session
 from edgefas.errors import ModelError
 from edgefas.graphs.editing import replace_all, tidy
 from edgefas.graphs.networks import Network
 from edgefas.pipeline.locator import Locator
-from edgefas.training.camera import Image
 from edgefas.training.locator.network import HEAD_WIDTHS, STRIDES
 
 _TEACHER_WIDTH = 64

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.training import camera
-from edgefas.training.camera import Image
+from edgefas.augmentation import camera
+from edgefas.augmentation.camera import Image
 
 _MASK_COLOURS = ((225, 195, 140), (235, 235, 235), (30, 28, 28), (190, 205, 140))
 # The outline of a medical mask. The origin is the mouth, x is in units of the distance between

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas.augmentation.camera import Image
 from edgefas.backends.cpu import CpuLocator
 from edgefas.pipeline.boxes import BOX, LANDMARKS, MIRRORED_LANDMARKS, SCORE, overlaps
 from edgefas.pipeline.frames import as_frame
 from edgefas.pipeline.locator import MIN_LOCATOR_FACE, Locator
-from edgefas.training.camera import Image
 from edgefas.training.locator.scene import Scene
 
 _MAX_SIDE = 640

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas.augmentation.camera import Image, log_uniform
 from edgefas.pipeline.boxes import MIRRORED_LANDMARKS
 from edgefas.pipeline.locator import Locator
-from edgefas.training.camera import Image, log_uniform
 from edgefas.training.locator import effects
 from edgefas.training.locator.sampling import mine_regions
 from edgefas.training.locator.scene import Scene, box_centres, box_sizes

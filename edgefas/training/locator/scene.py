@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.training.camera import Image
+from edgefas.augmentation.camera import Image
 
 
 @dataclass(frozen=True)

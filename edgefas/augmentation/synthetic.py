@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.training import camera
-from edgefas.training.camera import Image, log_uniform
-from edgefas.training.patches import Patch
+from edgefas.augmentation import camera
+from edgefas.augmentation.camera import Image, log_uniform
+from edgefas.augmentation.patches import Patch
 
 SYNTHETIC_LABELS = ("print", "replay")
 _SKIN = np.array([120, 145, 195])

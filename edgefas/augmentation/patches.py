@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas.augmentation.camera import Image
 from edgefas.pipeline.boxes import BOX, LANDMARKS, MIRRORED_LANDMARKS
-from edgefas.training.camera import Image
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Imitates cameras, prints and replays, for training and for calibration. It needs no torch."""
