@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Sized
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from stat import S_ISLNK
 from typing import Any, Literal
@@ -38,6 +39,7 @@ from edgefas.pipeline.policy import (
     Strictness,
     Thresholds,
 )
+from edgefas.pipeline.refit import Refit
 from edgefas.pipeline.scores import Correction
 from edgefas.pipeline.views import Views
 
@@ -78,6 +80,8 @@ class Description(Schema):
     """How many attack samples the bundle keeps the features of, for one view and then for two."""
     known_live: tuple[NonNegativeInt, ...] = ()
     """The same for live faces. It is empty if the bundle keeps none."""
+    is_refitted: bool = False
+    """Whether a calibration has changed the live logits, which `Bundle.refit` then holds."""
 
     @model_validator(mode="after")
     def _complete(self) -> "Description":
@@ -106,7 +110,7 @@ class Description(Schema):
         }
         for name, counts in (("attacks", self.known_attacks), ("live", self.known_live)):
             shapes |= {f"{name}{v}": (n, v, with_logits) for v, n in enumerate(counts, 1)}
-        return shapes
+        return shapes | ({"refit": (views, width + 1)} if self.is_refitted else {})
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,7 @@ class Bundle:
         second: The second stage, which judges the faces that this network is unsure of.
         known_live: Live faces that a calibration must keep letting in, laid out like
             `known_attacks`. It is empty for a bundle that keeps none, as in version 1.
+        refit: What calibrations have added to the network's live logits, if anything.
 
     Raises:
         ModelError: The second stage has another number of views, or has a second stage itself.
@@ -141,6 +146,7 @@ class Bundle:
     known_attacks: tuple[NDArray[np.float32], ...] = field(repr=False)
     second: "Bundle | None" = None
     known_live: tuple[NDArray[np.float32], ...] = field(default=(), repr=False)
+    refit: Refit | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.second is None:
@@ -153,6 +159,13 @@ class Bundle:
     def stages(self) -> tuple["Bundle", ...]:
         """This bundle, and then its second stage if it has one."""
         return (self, self.second) if self.second else (self,)
+
+    @cached_property
+    def scored_gaussians(self) -> tuple[Gaussians, ...]:
+        """The Gaussians that a back end scores in each view, with two more if there is a refit."""
+        if self.refit is None:
+            return self.gaussians
+        return tuple(map(self.refit.with_pair, self.gaussians, range(len(self.gaussians))))
 
     def changed(self, **settings: Any) -> "Bundle":
         """Return a copy with other values in this stage's description.
@@ -200,6 +213,7 @@ class Bundle:
         }
         means, factors = zip(*((view.means, view.factors) for view in self.gaussians), strict=True)
         arrays = means, factors, self.golden_outputs, *self.known_attacks, *self.known_live
+        arrays += (self.refit.numbers,) if self.refit else ()
         for name, array in zip(self.description.shapes(), arrays, strict=True):
             members[f"{name}.f32"] = np.array(array, _FLOAT).tobytes()
         if self.second:
@@ -306,6 +320,9 @@ def _unpack_stage(archive: zipfile.ZipFile, folder: str) -> Bundle:
         np.frombuffer(read(f"{name}.f32"), _FLOAT).reshape(shape)
         for name, shape in description.shapes().items()
     )
+    refit = Refit(known.pop()) if description.is_refitted else None
+    if refit and not np.isfinite(refit.numbers).all():
+        raise ValueError("refit.f32 holds NaN or infinity")
     return Bundle(
         description,
         read("network.onnx"),
@@ -314,6 +331,7 @@ def _unpack_stage(archive: zipfile.ZipFile, folder: str) -> Bundle:
         golden_outputs,
         tuple(known[: description.views.count]),
         known_live=tuple(known[description.views.count :]),
+        refit=refit,
     )
 
 

@@ -368,7 +368,8 @@ class Detector:
         return as_frame(frame, color, self.runner.stream, stream_handle(stream))
 
     def _combine_views(self, view_scores: ViewScores, stage: int = 0) -> list[FaceScores]:
-        described = self.bundle.stages[stage].description
+        described, refit = self.bundle.stages[stage].description, self.bundle.stages[stage].refit
+        view_scores = refit.read_pair(view_scores) if refit else view_scores
         return combine_views(
             view_scores, described.views, described.corrections[self.runner.variants[stage]]
         )

@@ -113,7 +113,7 @@ class CpuBackend(Backend):
         """Score known faces with one stage, a few faces at a time."""
         frame = Frame(frame.on_host(), frame.format)
         setup, backbone = self._setups[stage], self._backbones[stage]
-        described, gaussians = setup.bundle.description, setup.bundle.gaussians
+        described, gaussians = setup.bundle.description, setup.bundle.scored_gaussians
         views = described.views
         quality = np.empty((len(faces), len(Quality._fields)), np.float32)
         heads = np.empty((len(faces), views.count, described.head_width), np.float32)

@@ -81,9 +81,7 @@ def crop_box(sample: Sample, frame: Frame) -> tuple[float, ...]:
     return sample.box or (0, 0, *frame.size)
 
 
-def _face_row(
-    sample: Sample, frame: Frame, locate: Locate, align: bool
-) -> NDArray[np.float32] | None:
+def _face_row(sample: Sample, frame: Frame, locate: Locate, align: bool) -> NDArray[np.float32]:
     if sample.is_crop:
         return faces_from_boxes([crop_box(sample, frame)])
     if sample.box and not align:
@@ -91,7 +89,7 @@ def _face_row(
     found = locate(frame)
     index = labelled_face(sample, found)
     if sample.box is None:
-        return None if index is None else found[[index]]
+        return found[:0] if index is None else found[[index]]
     row = faces_from_boxes([sample.box])
     if index is not None:
         row[0, LANDMARKS] = found[index, LANDMARKS]
@@ -112,6 +110,50 @@ class FaceViews(NamedTuple):
     quality: NDArray[np.float32]
 
 
+def cut_face(sample: Sample, frame: Frame, row: NDArray[np.float32], views: Views) -> FaceViews:
+    """Cut out the views of one face.
+
+    Args:
+        sample: The sample that the face belongs to.
+        frame: Its picture.
+        row: The face's box and landmarks, as a row of `edgefas.pipeline.boxes`.
+        views: How the views are cut.
+
+    Returns:
+        The face with its views and its quality.
+    """
+    pixels, (measured,) = views.cut(frame, row[None])
+    seen = 1 if sample.is_crop else views.seen(Quality(*measured.tolist()))
+    return FaceViews(LocatedFace(sample, row, seen), pixels[:, 0], measured)
+
+
+def faces_in_frames(
+    samples: Sequence[Sample], views: Views, locate: Locate, every_face: bool = False
+) -> Iterator[tuple[FaceViews, Frame]]:
+    """Yield the views of each sample's face, with the frame that they were cut from.
+
+    Args:
+        samples: The pictures. Those with no face are skipped, counted and reported.
+        views: How the views are cut.
+        locate: Finds the faces of samples that have no box, and the landmarks for alignment.
+        every_face: Take all faces of a live sample that has no box. An attack's label still means
+            the largest face only, since the person who holds the attack is often in view.
+    """
+    faceless = []
+    for sample, image in readable(samples, "Reading faces"):
+        frame = as_frame(image)
+        if every_face and sample.label == LIVE and not (sample.box or sample.is_crop):
+            rows = locate(frame)
+        else:
+            rows = _face_row(sample, frame, locate, views.align)
+        cut = (cut_face(sample, frame, row, views) for row in rows)
+        visible = [item for item in cut if Quality(*item.quality).visible >= 0.5]
+        yield from ((item, frame) for item in visible)
+        if not visible:
+            faceless.append(f"{sample.path}: no face was found, or its box is off the picture.")
+    report_skipped(faceless)
+
+
 def cut_faces(samples: Sequence[Sample], views: Views, locate: Locate) -> Iterator[FaceViews]:
     """Yield the views of each sample's face.
 
@@ -120,19 +162,7 @@ def cut_faces(samples: Sequence[Sample], views: Views, locate: Locate) -> Iterat
         views: How the views are cut.
         locate: Finds the faces of samples that have no box, and the landmarks for alignment.
     """
-    faceless = []
-    for sample, image in readable(samples, "Reading faces"):
-        frame = as_frame(image)
-        row = _face_row(sample, frame, locate, views.align)
-        if row is not None:
-            pixels, (measured,) = views.cut(frame, row)
-            quality = Quality(*measured.tolist())
-            if quality.visible >= 0.5:
-                seen = 1 if sample.is_crop else views.seen(quality)
-                yield FaceViews(LocatedFace(sample, row[0], seen), pixels[:, 0], measured)
-                continue
-        faceless.append(f"{sample.path}: no face was found, or its box is off the picture.")
-    report_skipped(faceless)
+    return (item for item, _ in faces_in_frames(samples, views, locate))
 
 
 def require_both_classes(faces: Sequence[LocatedFace], split: str, views: int) -> None:

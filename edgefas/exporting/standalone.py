@@ -92,6 +92,16 @@ def standalone(bundle: Bundle, variant: Variant, views: int) -> bytes:
         add("Add", column(view, index), np.float32(correction.logit_shift[view]))
         for view, index in enumerate(columns)
     ]
+    if bundle.refit:
+        numbers = bundle.refit.numbers[:views]
+        products = add("MatMul", features, numbers[:, None, :-1, None].copy())
+        changes = add(
+            "Add", add("Reshape", products, np.array([views, -1])), numbers[:, -1:].copy()
+        )
+        logits = [
+            add("Add", logit, add("Gather", changes, np.array(view)))
+            for view, logit in enumerate(logits)
+        ]
     add("Identity", column(0, NOT_MASK_LOGIT) if has_own_heads else logits[0], output="face_logit")
     mean([column(view, VARIANCE) for view in range(views)], "uncertainty")
     logit = mean(logits, "logit")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle
-from edgefas.data.faces import FaceViews
+from edgefas.data.faces import FaceViews, LocatedFace
 from edgefas.data.samples import LIVE
 from edgefas.errors import InputError
 from edgefas.pipeline.policy import Policy, capture_fault
@@ -66,25 +66,10 @@ class FeatureTable:
         Raises:
             InputError: There is no face.
         """
-        samples, views, columns = [], [], [bytearray() for _ in range(4)]
-        parts: tuple[NDArray[Any], ...]
+        builder = TableBuilder(session)
         for item in face_views:
-            features, head = session(item.pixels)
-            with np.errstate(over="ignore"):  # A feature that overflows FP16 is never judged live.
-                parts = item.face.row, item.quality, head, features.astype(np.float16)
-            for column, part in zip(columns, parts, strict=True):
-                column += part.tobytes()
-            samples.append(item.face.sample)
-            views.append(item.face.views)
-        if not samples:
-            raise InputError("No face was found in the data. Give pictures or videos of faces.")
-        faces, quality, heads, store = (
-            np.frombuffer(column, part.dtype).reshape(-1, *part.shape)
-            for column, part in zip(columns, parts, strict=True)
-        )
-        return cls(
-            np.array(samples), np.array(views), faces, quality, heads, np.arange(len(views)), store
-        )
+            builder.add(item)
+        return builder.table()
 
     def __len__(self) -> int:
         return len(self.views)
@@ -138,7 +123,8 @@ class FeatureTable:
         described = bundle.description
         quality = self.quality.copy()
         quality[as_crops | (self.views == 1), -1] = 0  # The last column is the surroundings.
-        view_scores = ViewScores(self.faces, quality, self.heads, self.distances(bundle))
+        heads = bundle.refit.heads(self.heads, self.features) if bundle.refit else self.heads
+        view_scores = ViewScores(self.faces, quality, heads, self.distances(bundle))
         scores = combine_views(
             view_scores, described.views, correction or described.corrections[described.precision]
         )
@@ -186,3 +172,42 @@ class FeatureTable:
             and not capture_fault(item, policy.gates, policy.min_face_size)
         ]
         return np.array(rows, np.intp), [scores[row] for row in rows]
+
+
+class TableBuilder:
+    """Fills a FeatureTable one face at a time, and keeps no pixels.
+
+    Args:
+        session: The stage's network.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._faces: list[LocatedFace] = []
+        self._columns = [bytearray() for _ in range(4)]
+        self._last: tuple[NDArray[Any], ...] = ()
+
+    def add(self, item: FaceViews) -> None:
+        """Run the network on `item`, a face that is cut to this stage's views."""
+        features, head = self._session(item.pixels)
+        with np.errstate(over="ignore"):  # A feature that overflows FP16 is never judged live.
+            self._last = item.face.row, item.quality, head, features.astype(np.float16)
+        for column, part in zip(self._columns, self._last, strict=True):
+            column += part.tobytes()
+        self._faces.append(item.face)
+
+    def table(self) -> FeatureTable:
+        """Return the table of the faces that were added.
+
+        Raises:
+            InputError: There is no face.
+        """
+        if not self._faces:
+            raise InputError("No face was found in the data. Give pictures or videos of faces.")
+        faces, quality, heads, store = (
+            np.frombuffer(column, part.dtype).reshape(-1, *part.shape)
+            for column, part in zip(self._columns, self._last, strict=True)
+        )
+        samples = np.array([face.sample for face in self._faces])
+        views = np.array([face.views for face in self._faces])
+        return FeatureTable(samples, views, faces, quality, heads, np.arange(len(views)), store)

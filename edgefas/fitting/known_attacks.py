@@ -66,11 +66,12 @@ def known_attack_scores(bundle: Bundle, views: int) -> list[FaceScores]:
     """
     attacks, described = bundle.known_attacks[views - 1], bundle.description
     features, logits = np.split(attacks, [described.features], 2)
+    heads = np.insert(logits, VARIANCE, 1, 2)
     quality = _FLAWLESS._replace(surroundings=described.views.min_surroundings * 2 * (views - 1))
     view_scores = ViewScores(
         faces_from_boxes([(0, 0, 999, 999)]).repeat(len(attacks), 0),
         np.array([quality], np.float32).repeat(len(attacks), 0),
-        np.insert(logits, VARIANCE, 1, 2),
+        bundle.refit.heads(heads, features) if bundle.refit else heads,
         np.stack([bundle.gaussians[v].distances(features[:, v]) for v in range(views)], 1),
     )
     return combine_views(view_scores, described.views, described.corrections[described.precision])

@@ -6,16 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from edgefas._helpers.files import StrPath
-from edgefas._helpers.progress import track
 from edgefas.backends.cpu import CpuLocator
 from edgefas.backends.session import Session
 from edgefas.bundle import Bundle
-from edgefas.data.faces import FaceViews, LocatedFace, cut_faces
+from edgefas.data.faces import FaceViews, cut_face, cut_faces, faces_in_frames
 from edgefas.data.media import read_sample
 from edgefas.data.samples import Sample
-from edgefas.fitting.features import FeatureTable
+from edgefas.fitting.features import FeatureTable, TableBuilder
 from edgefas.graphs.networks import Network
-from edgefas.pipeline.frames import as_frame
+from edgefas.pipeline.frames import Frame, as_frame
 from edgefas.pipeline.locator import Locator
 from edgefas.pipeline.policy import MIN_FACE_SIZE
 from edgefas.pipeline.views import Quality, Views
@@ -46,14 +45,66 @@ def cut_again(face_views: Iterable[FaceViews], views: Views) -> Iterator[FaceVie
         views: The other stage's views.
     """
     for item in face_views:
-        pixels, (own,) = views.cut(as_frame(read_sample(item.face.sample)), item.face.row[None])
-        quality = Quality(*item.quality)._replace(surroundings=Quality(*own).surroundings)
-        seen = 1 if item.face.sample.is_crop else views.seen(quality)
-        yield FaceViews(replace(item.face, views=seen), pixels[:, 0], np.array(quality, np.float32))
+        yield _cut_to(views, item, as_frame(read_sample(item.face.sample)))
+
+
+def _cut_to(views: Views, item: FaceViews, frame: Frame) -> FaceViews:
+    own = cut_face(item.face.sample, frame, item.face.row, views)
+    quality = Quality(*item.quality)._replace(surroundings=Quality(*own.quality).surroundings)
+    return own._replace(quality=np.array(quality, np.float32))
+
+
+class Networks:
+    """A bundle's networks, loaded in their stored precision.
+
+    Args:
+        bundle: The model.
+
+    Attributes:
+        views: The first stage's views.
+
+    Raises:
+        ModelError: A network cannot be loaded.
+    """
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.views, *self._later_views = (stage.description.views for stage in bundle.stages)
+        self._sessions = [
+            Session(Network(stage.network), stage.description.precision) for stage in bundle.stages
+        ]
+
+    def table(self, faces: Iterable[tuple[FaceViews, Frame]]) -> FeatureTable:
+        """Run every stage on every face.
+
+        Args:
+            faces: Each face as the first stage sees it, with its frame.
+
+        Returns:
+            The first stage's table, which holds the second's.
+
+        Raises:
+            InputError: There is no face.
+        """
+        first, *later = map(TableBuilder, self._sessions)
+        for item, frame in faces:
+            first.add(item)
+            for builder, views in zip(later, self._later_views, strict=True):
+                builder.add(_cut_to(views, item, frame))
+        return replace(first.table(), second=later[0].table() if later else None)
+
+    def extract(
+        self, samples: Sequence[Sample], locator: StrPath | None = None, every_face: bool = False
+    ) -> FeatureTable:
+        """Do what `extract_features` does, with the same arguments, result and errors."""
+        locate = CpuLocator(Locator.load(locator), MIN_FACE_SIZE)
+        return self.table(faces_in_frames(samples, self.views, locate, every_face))
 
 
 def extract_features(
-    bundle: Bundle, samples: Sequence[Sample], locator: StrPath | None = None
+    bundle: Bundle,
+    samples: Sequence[Sample],
+    locator: StrPath | None = None,
+    every_face: bool = False,
 ) -> FeatureTable:
     """Run every stage on every sample's face, in its stored precision.
 
@@ -61,6 +112,7 @@ def extract_features(
         bundle: The model.
         samples: The pictures. Those with no face are skipped and reported.
         locator: A locator's ONNX file, or None for the built-in one.
+        every_face: Take all faces of a live sample that has no box, not only the largest.
 
     Returns:
         The first stage's table, which holds the second's.
@@ -68,13 +120,4 @@ def extract_features(
     Raises:
         InputError: No sample has a face.
     """
-    sessions = [Session(Network(s.network), s.description.precision) for s in bundle.stages]
-    first = FeatureTable.of(first_cuts(bundle, samples, locator), sessions[0])
-    if bundle.second is None:
-        return first
-    faces = map(LocatedFace, first.samples, first.faces, first.views)
-    found = [
-        FaceViews(f, np.empty(0, np.uint8), q) for f, q in zip(faces, first.quality, strict=True)
-    ]
-    second_views = cut_again(track(found, "Second stage"), bundle.second.description.views)
-    return replace(first, second=FeatureTable.of(second_views, sessions[1]))
+    return Networks(bundle).extract(samples, locator, every_face)

@@ -194,7 +194,7 @@ class ScoreRunner(Runner):
     def __init__(self, workspace: Workspace, engine: Engine, profile: int, setup: Setup) -> None:
         super().__init__(workspace, engine, profile, BACKBONE_OUTPUTS)
         setup.check_outputs(self.pixels.shape[0], self.shapes)
-        described, gaussians = setup.bundle.description, setup.bundle.gaussians
+        described, gaussians = setup.bundle.description, setup.bundle.scored_gaussians
         self._views = views = described.views
         self.capacity = faces = self.pixels.shape[0] // views.count
         self.features = DeviceView.empty(self.shapes[0], np.float32)
