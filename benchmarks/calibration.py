@@ -10,6 +10,7 @@ import typer
 from edgefas import InputError, ModelError
 from edgefas.bundle import Bundle
 from edgefas.calibration.changes import fit_site
+from edgefas.calibration.checks import Baseline
 from edgefas.calibration.goals import Goals
 from edgefas.calibration.site import outcomes
 from edgefas.calibration.tracks import number_tracks
@@ -27,7 +28,7 @@ _GOALS = {
 
 
 def _calibrated(bundle: Bundle, table: FeatureTable, goals: Goals) -> Bundle:
-    return fit_site(bundle, table, number_tracks(table), goals)[0]
+    return fit_site(Baseline(bundle, goals), table, number_tracks(table))[0]
 
 
 def _shares(bundle: Bundle, table: FeatureTable) -> str:

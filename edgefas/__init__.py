@@ -47,6 +47,8 @@ __all__ = [
 # These need OpenCV or an extra, so they load on first use. Type checkers see plain imports.
 if TYPE_CHECKING:
     from edgefas.alignment import align_face as align_face
+    from edgefas.calibration.checks import WorseResultError as WorseResultError
+    from edgefas.calibration.previous import restore as restore
     from edgefas.calibration.site import calibrate as calibrate
     from edgefas.exporter import export as export
     from edgefas.tracker import Track as Track
@@ -60,9 +62,11 @@ else:
         "Stream": "video.stream",
         "Track": "tracker",
         "Tracker": "tracker",
+        "WorseResultError": "calibration.checks",
         "align_face": "alignment",
         "calibrate": "calibration.site",
         "export": "exporter",
+        "restore": "calibration.previous",
         "verify": "verification",
     }
 

@@ -10,7 +10,7 @@ from edgefas import Detector, ModelError
 from edgefas.bundle import Bundle
 from edgefas.data.sources import load_samples
 from edgefas.exporting.standalone import INPUTS, standalone
-from edgefas.fitting.known_attacks import known_attack_scores
+from edgefas.fitting.known_attacks import known_scores
 from edgefas.fitting.stages import extract_features, first_cuts
 from edgefas.pipeline.refit import Refit
 
@@ -72,7 +72,7 @@ def test_the_exported_graph_holds_it(refitted, samples, stage, views):
 
 def test_remembered_faces_get_it_too(two_stage_bundle, refitted):
     features, numbers = refitted.known_attacks[0][:, 0, :-1], refitted.refit.numbers[0]
-    old, new = ([s.logit for s in known_attack_scores(b, 1)] for b in (two_stage_bundle, refitted))
+    old, new = ([s.logit for s in known_scores(b, 1)] for b in (two_stage_bundle, refitted))
     np.testing.assert_allclose(np.subtract(new, old), features @ numbers[:-1] + numbers[-1], 1e-4)
 
 

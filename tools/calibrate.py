@@ -1,7 +1,8 @@
 """Defines `edgefas calibrate`, which fits a model to one camera or site."""
 
 import logging
-from typing import Annotated
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,14 +13,30 @@ from edgefas.errors import InputError, needs_extra
 from . import options
 from .output import print_json, print_table
 
+if TYPE_CHECKING:
+    from edgefas.calibration.checks import Check
+
 log = logging.getLogger(__name__)
+
+
+def _records(checks: list["Check"]) -> list[dict[str, Any]]:
+    return [asdict(check) | {"is_worse": check.is_worse} for check in checks]
+
+
+def _print_checks(checks: list["Check"]) -> None:
+    rows = [
+        (c.name, f"{c.faces:,}", *(f"{n:,} ({n / c.faces:.1%})" for n in (c.before, c.after)))
+        for c in checks
+    ]
+    print_table(("Let in", "Faces", "Before", "After"), rows)
 
 
 def calibrate(
     data: Annotated[
-        list[str],
+        list[str] | None,
         Argument(help="Live footage, folders named by class, manifests or reviews."),
-    ],
+    ] = None,
+    *,
     output: options.Output,
     model: options.Model = None,
     reject_rate: Annotated[
@@ -50,6 +67,12 @@ def calibrate(
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace the output's bundle, and do not build on it.")
     ] = False,
+    camera: Annotated[
+        str | None, Option(metavar="NAME", help="Use only this camera's review entries.")
+    ] = None,
+    restore: Annotated[
+        bool, Option("--restore", help="Bring back the bundle that was replaced. Takes no data.")
+    ] = False,
     report: options.Report = None,
     frames_per_video: options.FramesPerVideo = CALIBRATION_FRAMES,
     locator: options.LocatorName = None,
@@ -59,29 +82,46 @@ def calibrate(
 
     Example: edgefas calibrate footage/ -o door.edgefas
     """
-    from edgefas.calibration import site
+    from edgefas.calibration import previous, site
+    from edgefas.calibration.checks import WorseResultError
 
+    if restore == bool(data):
+        raise InputError("Give either the data to calibrate on, or --restore.")
+    if not data:
+        previous.restore(output)
+        log.info("Restored %s. The same command brings the other bundle back.", output)
+        if json:
+            print_json({"bundle": str(output), "previous": str(previous.previous_path(output))})
+        return
     check_suffix(report, ".html")
     if report == output:
         raise InputError("The report would overwrite the bundle. Choose another name.")
     if report:
         with needs_extra("report"):
             from edgefas.calibration.report import write_report
-    result = site.calibrate(
-        data,
-        output,
-        model=model,
-        locator=locator,
-        frames_per_video=frames_per_video,
-        overwrite=overwrite,
-        confirm_live=confirm_live,
-        reject_rate=reject_rate,
-        quantile=quantile,
-        min_confidence=min_confidence,
-        apcer=apcer,
-        adapt=adapt,
-        add_attacks=add_attack or (),
-    )
+    try:
+        result = site.calibrate(
+            data,
+            output,
+            model=model,
+            locator=locator,
+            frames_per_video=frames_per_video,
+            camera=camera,
+            overwrite=overwrite,
+            confirm_live=confirm_live,
+            reject_rate=reject_rate,
+            quantile=quantile,
+            min_confidence=min_confidence,
+            apcer=apcer,
+            adapt=adapt,
+            add_attacks=add_attack or (),
+        )
+    except WorseResultError as error:
+        if json:
+            print_json({"bundle": None, "checks": _records(error.checks)})
+        else:
+            _print_checks(error.checks)
+        raise
     for note in result.notes:
         log.info("%s", note)
     if result.shift is not None:
@@ -90,6 +130,8 @@ def calibrate(
             result.shift,
         )
     log.info("Wrote %s.", output)
+    if result.previous:
+        log.info("The replaced bundle is kept as %s. --restore brings it back.", result.previous)
     pairs = zip(result.before, result.after, strict=True)
     rows = [
         (when, outcome)
@@ -106,9 +148,12 @@ def calibrate(
                 "notes": result.notes,
                 "shift": result.shift,
                 "held_back": held_back,
+                "checks": _records(result.checks),
+                "previous": result.previous and str(result.previous),
             }
         )
     else:
+        _print_checks(result.checks)
         titles = (
             "Held back",
             "Bundle",

@@ -17,7 +17,7 @@ from edgefas.calibration.goals import DEFAULT_REJECT_RATE, Goals
 from edgefas.errors import InputError
 from edgefas.fitting.bounds import CERTAINTY, Quantile, tracks_needed, upper_quantile
 from edgefas.fitting.features import FeatureTable, judge_as_detector
-from edgefas.fitting.known_attacks import known_attack_scores, passing_logits
+from edgefas.fitting.known_attacks import known_scores, passing_logits
 from edgefas.fitting.thresholds import fit_probability
 from edgefas.pipeline.policy import Thresholds
 from edgefas.pipeline.scores import FARTHEST, FaceScores
@@ -126,7 +126,7 @@ class Case:
         """Return the present distance limit, lowered if it now lets more known attacks in."""
         stage = self.bundle.stages[-1]
         policy = _with_thresholds(stage, self.views, max_distance=FARTHEST).policy()
-        known = known_attack_scores(stage, self.views)
+        known = known_scores(stage, self.views)
         passing = sorted(item.distance for item in known if policy.judge(item).is_live)
         limits = [distance * (1 - _MARGIN) for distance in passing[self._known_to_pass :]]
         return min([stage.description.thresholds[self.views - 1].max_distance, *limits])

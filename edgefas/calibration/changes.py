@@ -7,14 +7,13 @@ from numpy.typing import NDArray
 
 from edgefas.bundle import Bundle
 from edgefas.calibration.cases import CASES, MIN_FACES, Case, require_faces, with_last_stage
-from edgefas.calibration.goals import Goals
+from edgefas.calibration.checks import Baseline
 from edgefas.calibration.tracks import set_aside
 from edgefas.data.samples import LIVE, UNKNOWN_ATTACK, label_named
-from edgefas.errors import InputError, ModelError
+from edgefas.errors import InputError
 from edgefas.fitting.features import FeatureTable
 from edgefas.fitting.gaussians import adapt_gaussian, add_gaussian
-from edgefas.fitting.known_attacks import passing_logits
-from edgefas.fitting.lineage import ADDED, added_attacks, descends_from
+from edgefas.fitting.lineage import ADDED, added_attacks
 from edgefas.pipeline.policy import GaussianName
 
 _MIN_CLAIMED = 0.9
@@ -51,30 +50,22 @@ def _adapted(stage: Bundle, table: FeatureTable, tracks: NDArray[np.intp]) -> Bu
 
 
 def fit_site(
-    original: Bundle,
-    table: FeatureTable,
-    tracks: NDArray[np.intp],
-    goals: Goals,
-    model: Bundle | None = None,
+    baseline: Baseline, table: FeatureTable, tracks: NDArray[np.intp]
 ) -> tuple[Bundle, list[str]]:
     """Fit a bundle's Gaussians and thresholds to a site.
 
     Args:
-        original: The bundle to build on.
+        baseline: The bundle to build on, and what is asked for.
         table: The outputs of each of its stages on the site's faces.
         tracks: Each face's track.
-        goals: What is asked for.
-        model: The model that `original` may be a calibration of. The result may then let in as many
-            known attacks as that model does, so that a strict calibration can be undone.
 
     Returns:
         The changed bundle, and sentences on what was changed and which rates hold.
 
     Raises:
         InputError: The data is too little for a goal, or an added attack is one of the model's.
-        ModelError: The result would call more known attacks live.
     """
-    trusted = [model, original] if model and descends_from(original, model) else [original]
+    original, goals = baseline.original, baseline.goals
     bundle, notes = original, []
     for label in dict.fromkeys(map(label_named, goals.add_attacks)):
         known = (gaussian.name for gaussian in original.description.gaussians)
@@ -96,8 +87,7 @@ def fit_site(
         notes.append(f"Adapted the Gaussians to {used.sum()} faces.")
 
     for views, name in enumerate(CASES[: original.description.views.count], 1):
-        allowed = max(len(passing_logits(each.stages[-1], views)) for each in trusted)
-        case = Case(bundle, table, tracks, views, allowed)
+        case = Case(bundle, table, tracks, views, baseline.known_to_pass(views))
         # Crops fit only the first case, and that is no reason to refuse them.
         counts = case.live.sum(), (~case.live).sum()
         live, attacks = (views == 1 or count >= MIN_FACES for count in counts)
@@ -109,10 +99,4 @@ def fit_site(
         notes += case.notes()
         if not live or (goals.apcer and not attacks):
             notes.append(f"{name}: too few such faces in the data to set every threshold.")
-        if (after := len(passing_logits(bundle.stages[-1], views))) > allowed:
-            raise ModelError(
-                f"Refused: {after} of the model's known attacks would be called live, where "
-                f"{allowed} are now ({name.lower()}). Accept more rejected faces, or add attacks "
-                "from this camera and set an APCER."
-            )
     return bundle, notes

@@ -35,6 +35,11 @@ class Goals(Schema):
         return self
 
     @property
+    def sets_threshold(self) -> bool:
+        """Whether an option says where a threshold must lie."""
+        return any((self.reject_rate, self.quantile, self.min_confidence, self.apcer))
+
+    @property
     def uses_default_rate(self) -> bool:
         """Whether the confidence threshold must be set though no rule for it was given."""
         has_rule = self.reject_rate or self.quantile or self.min_confidence

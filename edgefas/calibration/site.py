@@ -11,17 +11,19 @@ from pydantic import ValidationError
 
 from edgefas._helpers.files import StrPath, checked_path
 from edgefas._helpers.schema import explain
-from edgefas.bundle import Bundle
+from edgefas.bundle import Bundle, check_destination
 from edgefas.calibration.changes import fit_site
+from edgefas.calibration.checks import Baseline, Check, WorseResultError
 from edgefas.calibration.goals import Goals
+from edgefas.calibration.previous import previous_path, save_and_keep
 from edgefas.calibration.screening import refuse_attacks_as_live
 from edgefas.calibration.tracks import number_tracks, set_aside
-from edgefas.data.reviews import is_reviewed
+from edgefas.data.reviews import is_reviewed, of_camera
 from edgefas.data.samples import CALIBRATION_FRAMES, LIVE, UNKNOWN_ATTACK
 from edgefas.data.sources import load_samples
 from edgefas.errors import InputError
 from edgefas.fitting.features import FeatureTable
-from edgefas.fitting.lineage import added_attacks, starting_point, with_account
+from edgefas.fitting.lineage import added_attacks, descends_from, starting_point, with_account
 from edgefas.fitting.stages import extract_features
 from edgefas.results import Face
 
@@ -71,6 +73,9 @@ class Calibration:
             validation faces. 1 means no shift. It is None if there are no live faces.
         before: The verdicts on the held-back faces before the calibration, by label.
         after: The verdicts on the same faces after it.
+        checks: How many live faces and attacks are let in before and after, for each group that
+            the result was checked on. The held-back faces come first.
+        previous: Where the replaced bundle is kept, or None if `output` was new.
 
     Example:
         result = edgefas.calibrate("footage/", "door.edgefas")
@@ -82,6 +87,8 @@ class Calibration:
     shift: float | None
     before: list[Outcome]
     after: list[Outcome]
+    checks: list[Check]
+    previous: Path | None = None
 
 
 def outcomes(bundle: Bundle, table: FeatureTable, is_labelled: bool = True) -> list[Outcome]:
@@ -113,6 +120,7 @@ def calibrate(
     model: StrPath | None = None,
     locator: StrPath | None = None,
     frames_per_video: int = CALIBRATION_FRAMES,
+    camera: str | None = None,
     overwrite: bool = False,
     confirm_live: bool = False,
     reject_rate: float | None = None,
@@ -135,6 +143,7 @@ def calibrate(
         model: The bundle to start from, which is never changed. By default the starter.
         locator: A locator's ONNX file. By default the built-in one.
         frames_per_video: How many frames are taken from each video.
+        camera: Of a review store's entries, use only those of this camera.
         overwrite: Start from `model` and replace the bundle at `output`, whatever it holds.
         confirm_live: Take footage as live even if much of it scores as an attack.
         reject_rate: The share of live faces that may be called unfamiliar, between 0 and 1.
@@ -152,7 +161,8 @@ def calibrate(
     Raises:
         InputError: A goal is out of range or conflicts with another, the data does not suit the
             goals, live footage scores as an attack, or `output` holds a model that would be lost.
-        ModelError: The model cannot be read, or the result would let more known attacks in.
+        WorseResultError: The result would let fewer people or more attacks in.
+        ModelError: The model cannot be read.
 
     Example:
         edgefas.calibrate("footage/", "door.edgefas", reject_rate=0.05)
@@ -172,6 +182,8 @@ def calibrate(
     named = Bundle.load(model)
     output = checked_path(output, "output")
     original = starting_point(output, Path(model) if model else None, named, overwrite)
+    if output.exists():
+        check_destination(previous_path(output))
     if original is not named:
         log.info("Building on %s. With --overwrite, it would be replaced.", output)
 
@@ -181,24 +193,33 @@ def calibrate(
         data, frames_per_video, "any" if goals.quantile else "live", [*goals.add_attacks, *learnt]
     )
     samples = [sample for sample in samples if sample.split != "test"]
+    if camera is not None:
+        samples = of_camera(samples, camera)
     if len(samples) > _MAX_FRAMES:
         raise InputError(
             f"{len(samples):,} frames are past the limit of {_MAX_FRAMES:,}. Give fewer."
         )
-    table = extract_features(original, samples, locator)
+    table = extract_features(original, samples, locator, every_face=True)
     tracks = number_tracks(table)
     if not (goals.quantile or confirm_live):
         refuse_attacks_as_live(original, table, tracks)
     held = set_aside(table.labels, tracks, _HELD_BACK)
 
-    bundle, notes = fit_site(original, table[~held], tracks[~held], goals, named)
+    baseline = Baseline(original, goals, named if descends_from(original, named) else None)
+    bundle, notes = fit_site(baseline, table[~held], tracks[~held])
+    checks = [
+        *baseline.on_footage(bundle, table[held], "Held-back"),
+        *baseline.on_remembered(bundle),
+    ]
+    if any(check.is_worse for check in checks):
+        raise WorseResultError(checks)
     if any(map(is_reviewed, samples)):
         notes.append("Reviewed faces are those that were in doubt: rates hold for such faces only.")
     bundle = with_account(bundle, int((~held).sum()), notes)
-    bundle.save(output)
+    previous = save_and_keep(bundle, output)
     known = {LIVE, UNKNOWN_ATTACK, *(gaussian.name for gaussian in bundle.description.gaussians)}
     for label in sorted(set(table.labels.tolist()) - known):
         log.info("The model has no Gaussian for %r. --add-attack gives it one.", label)
     before, after = (outcomes(b, table[held], not goals.quantile) for b in (original, bundle))
     shift = _shift(original.stages[-1], table.stages[-1])
-    return Calibration(bundle, notes, shift, before, after)
+    return Calibration(bundle, notes, shift, before, after, checks, previous)

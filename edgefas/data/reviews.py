@@ -1,10 +1,13 @@
 """Reads a review store's labelled pictures as samples."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from edgefas.data.samples import Sample
 from edgefas.errors import InputError
 from edgefas.review.store import STORE_FILE, ReviewStore
+
+_ALL = 2**31
 
 
 def read_reviews(folder: Path) -> list[Sample]:
@@ -23,6 +26,33 @@ def read_reviews(folder: Path) -> list[Sample]:
         Sample(path / f"{number}.jpg", label, f"{path} #{entry}", "reviews", box=box)
         for number, entry, label, box in pictures
     ]
+
+
+def of_camera(samples: Sequence[Sample], camera: str) -> list[Sample]:
+    """Leave out the review entries that other cameras queued.
+
+    Args:
+        samples: Samples from any sources. Those that are not from a review store are all kept.
+        camera: The camera's name, as the server knows it.
+
+    Returns:
+        The samples that remain, in their order.
+
+    Raises:
+        InputError: No labelled entry is from that camera.
+    """
+    stores = {sample.path.parent for sample in samples if is_reviewed(sample)}
+    cameras = {
+        store / f"{number}.jpg": entry.camera
+        for store in stores
+        for entry in ReviewStore(store.parent).entries(labelled=True, count=_ALL)
+        for number in entry.pictures
+    }
+    if camera not in cameras.values():
+        others = ", ".join(map(repr, sorted(set(cameras.values()))))
+        remedy = f"There are labels from {others}." if others else "Give a review store as data."
+        raise InputError(f"No labelled review entry is from the camera {camera!r}. {remedy}")
+    return [s for s in samples if not is_reviewed(s) or cameras.get(s.path) == camera]
 
 
 def is_reviewed(sample: Sample) -> bool:

@@ -57,20 +57,26 @@ def select_known_attacks(table: FeatureTable, bundle: Bundle, views: int) -> NDA
     return _numbers(table[rows[~table.live[rows]][:_MAX_ATTACKS]], bundle, views)
 
 
-def known_attack_scores(bundle: Bundle, views: int) -> list[FaceScores]:
-    """Score a stage's known attacks with its present Gaussians, as if they were good pictures.
+def known_scores(bundle: Bundle, views: int, is_live: bool = False) -> list[FaceScores]:
+    """Score the faces that a stage remembers with its present Gaussians and refit.
 
     Args:
         bundle: The stage.
         views: 1 for faces alone, 2 for faces with their surroundings.
+        is_live: Score its live faces, not its attacks.
+
+    Returns:
+        Their scores, as if they were good pictures.
     """
-    attacks, described = bundle.known_attacks[views - 1], bundle.description
-    features, logits = np.split(attacks, [described.features], 2)
+    known, described = bundle.known_live if is_live else bundle.known_attacks, bundle.description
+    if not known:
+        return []
+    features, logits = np.split(known[views - 1], [described.features], 2)
     heads = np.insert(logits, VARIANCE, 1, 2)
     quality = _FLAWLESS._replace(surroundings=described.views.min_surroundings * 2 * (views - 1))
     view_scores = ViewScores(
-        faces_from_boxes([(0, 0, 999, 999)]).repeat(len(attacks), 0),
-        np.array([quality], np.float32).repeat(len(attacks), 0),
+        faces_from_boxes([(0, 0, 999, 999)]).repeat(len(features), 0),
+        np.array([quality], np.float32).repeat(len(features), 0),
         bundle.refit.heads(heads, features) if bundle.refit else heads,
         np.stack([bundle.gaussians[v].distances(features[:, v]) for v in range(views)], 1),
     )
@@ -86,6 +92,6 @@ def passing_logits(bundle: Bundle, views: int) -> list[float]:
     """
     policy = bundle.policy()
     return sorted(
-        (s.logit for s in known_attack_scores(bundle, views) if policy.judge(s).is_live),
+        (s.logit for s in known_scores(bundle, views) if policy.judge(s).is_live),
         reverse=True,
     )

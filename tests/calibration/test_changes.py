@@ -7,18 +7,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from edgefas import InputError, ModelError
+from edgefas import InputError
 from edgefas.calibration.changes import fit_site
+from edgefas.calibration.checks import Baseline
 from edgefas.calibration.goals import Goals
 from edgefas.calibration.screening import refuse_attacks_as_live
 from edgefas.calibration.tracks import number_tracks
-from edgefas.fitting.known_attacks import known_attack_scores, passing_logits, select_known_attacks
-from edgefas.fitting.lineage import with_account
+from edgefas.fitting.known_attacks import known_scores, select_known_attacks
 from tests.toy_stages import with_limits
 
 
 def fit(bundle, table, model=None, **goals):
-    return fit_site(bundle, table, number_tracks(table), Goals(**goals), model)[0]
+    return fit_site(Baseline(bundle, Goals(**goals), model), table, number_tracks(table))[0]
 
 
 def relabelled(table, rows, label):
@@ -86,7 +86,7 @@ def test_with_no_goal_the_limit_is_loosened_but_never_tightened(one_stage):
 
 def test_a_result_that_lets_more_known_attacks_in_is_refused(cascade, table, one_stage):
     def by_distance_alone(stage):
-        nearest = min(item.distance for item in known_attack_scores(stage, 1))
+        nearest = min(item.distance for item in known_scores(stage, 1))
         names = [g.model_copy(update={"live": True}) for g in stage.description.gaussians]
         limits = dict.fromkeys(("live_logit", "spoof_logit", "min_face_logit"), -9)
         return with_limits(stage.changed(gaussians=names), max_distance=nearest / 2, **limits)
@@ -95,13 +95,13 @@ def test_a_result_that_lets_more_known_attacks_in_is_refused(cascade, table, one
         (by_distance_alone(one_stage[0]), one_stage[1]),
         (replace(cascade, second=by_distance_alone(cascade.second)), table),
     ):
-        with pytest.raises(ModelError, match=r"Refused: 9 of the model's known .* where 0 are"):
-            fit(bundle, faces, min_confidence=-1e6)
+        loosened, goals = fit(bundle, faces, min_confidence=-1e6), Goals(min_confidence=-1e6)
+        check = next(Baseline(bundle, goals).on_remembered(loosened))
+        assert (check.before, check.after, check.is_worse) == (0, 9, True)
         # A strict calibration of a model that let them in can be undone.
         last = with_limits(bundle.stages[-1], max_distance=1e6)
         lax = replace(bundle, second=last) if bundle.second else last
-        undone = fit(with_account(bundle, 9, []), faces, lax, min_confidence=-1e6)
-        assert len(passing_logits(undone.stages[-1], 1)) == 9
+        assert not next(Baseline(bundle, goals, lax).on_remembered(loosened)).is_worse
 
 
 def test_known_attacks_keep_every_logit(cascade, table):
@@ -109,7 +109,7 @@ def test_known_attacks_keep_every_logit(cascade, table):
     faces = replace(faces, heads=faces.heads + np.float32([0, 0, 2, 7]))
     remembered = tuple(select_known_attacks(faces, stage, views) for views in (1, 2))
     for views in (1, 2):
-        ours = known_attack_scores(replace(stage, known_attacks=remembered), views)
+        ours = known_scores(replace(stage, known_attacks=remembered), views)
         theirs = sorted(faces.case(stage, views)[1], key=lambda item: -item.logit)
         np.testing.assert_allclose(*([(s.logit, s.face_logit) for s in x] for x in (ours, theirs)))
 
