@@ -1,47 +1,135 @@
-"""Who gets a live track in each of some videos, and how soon after their face appears."""
+"""Compares Stream, Tracker and verify on labelled videos: outcomes, time to live, and cost.
 
-from collections import defaultdict
+python -m benchmarks.tracks clips/manifest.csv
+
+The manifest has the columns path, label and split. Videos may be given directly too.
+"""
+
+import csv
+import itertools
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
+import cv2
 import numpy as np
 import typer
+from numpy.typing import NDArray
 
 import edgefas
 from edgefas.results import Verdict
 from edgefas.video.events import TrackEvent
-from edgefas.video.stream import Snapshot
+from edgefas.video.sources.clips import read_clip
+
+_Timed = list[tuple[float, NDArray[np.uint8]]]
+_ROUNDS = 3
+_JOINED_FRAMES, _JOINED_FPS = 30, 30
 
 
-def _waits(video: Path, detector: edgefas.Detector) -> list[float]:
-    """Print a line for each track, and return the seconds until each live one was live."""
-    frames: dict[int, list[tuple[float, bool]]] = defaultdict(list)
-    firsts: dict[int, dict[Verdict, float]] = defaultdict(dict)
+class _Video(NamedTuple):
+    path: Path
+    label: str
+    split: str
 
-    def note(snapshot: Snapshot) -> None:
-        for sighting in snapshot.sightings:
-            frames[sighting.track].append((snapshot.position, sighting.face.is_live))
 
-    for event in edgefas.Stream(video, detector, note):
-        if isinstance(event, TrackEvent):
-            since = event.position - frames[event.track][0][0]
-            firsts[event.track].setdefault(event.verdict, since)
-    for track, first in firsts.items():
-        share = np.mean([is_live for _, is_live in frames[track]])
-        verdicts = [f"{v} after {s:.2f} s" for v, s in first.items() if v is not Verdict.UNCERTAIN]
-        outcome = ", ".join(verdicts) or "uncertain"
-        print(f"{video.name} #{track}: {share:.0%} of {len(frames[track])} frames live; {outcome}")
-    return [first[Verdict.LIVE] for first in firsts.values() if Verdict.LIVE in first]
+def _videos(paths: list[Path]) -> Iterator[_Video]:
+    for path in paths:
+        if path.suffix == ".csv":
+            for row in csv.DictReader(path.read_text().splitlines()):
+                yield _Video(path.parent / row["path"], row["label"], row["split"])
+        else:
+            yield _Video(path, "unlabelled", "")
+
+
+def _overall(outcomes: list[Verdict | None]) -> Verdict:
+    """Sum up a video's tracks as a track sums up its verdicts: a spoof counts before live."""
+    return next((v for v in (Verdict.SPOOF, Verdict.LIVE) if v in outcomes), Verdict.UNCERTAIN)
+
+
+def _track(frames: _Timed, detector: edgefas.Detector) -> tuple[Verdict, list[float]]:
+    """Return the outcome, and each live track's seconds from its first frame to `live`."""
+    tracker, ended = edgefas.Tracker(detector), []
+    starts: dict[int, float] = {}
+    waits: dict[int, float] = {}
+    for seconds, frame in frames:
+        for track in tracker.update(frame, seconds):
+            start = starts.setdefault(track.id, seconds)
+            if track.is_live:
+                waits.setdefault(track.id, seconds - start)
+        ended += tracker.ended
+    return _overall([track.outcome for track in ended + tracker.finish()]), list(waits.values())
+
+
+def _costs(frames: _Timed, detector: edgefas.Detector) -> tuple[float, float]:
+    """Return the least CPU seconds that `predict` and `Tracker.update` take for all the frames."""
+    rounds = []
+    for _ in range(_ROUNDS):
+        start = time.process_time()
+        for _, frame in frames:
+            detector.predict(frame)
+        middle, tracker = time.process_time(), edgefas.Tracker(detector)
+        for seconds, frame in frames:
+            tracker.update(frame, seconds)
+        rounds.append((middle - start, time.process_time() - middle))
+    predict, update = np.min(rounds, axis=0)
+    return predict, update
+
+
+def _report_joined(passed: list[Path], detector: edgefas.Detector) -> None:
+    """Join the start of each video that passed to the start of the next, if their sizes match."""
+    starts = (
+        [frame.to_bgr() for _, frame in itertools.islice(read_clip(path), _JOINED_FRAMES)]
+        for path in passed
+    )
+    results: Counter[str] = Counter()
+    for first, second in itertools.pairwise(starts):
+        if first[0].shape == second[0].shape:
+            decision = edgefas.verify(first + second, detector, fps=_JOINED_FPS)
+            results[str(decision.reason or decision.verdict)] += 1
+    print(f"Two videos joined: {dict(results)}")
 
 
 def main(
     videos: list[Path],
     model: Annotated[Path | None, typer.Option(help="By default, the starter.")] = None,
+    split: Annotated[str | None, typer.Option(help="Only this split of a manifest.")] = None,
 ) -> None:
+    cv2.setNumThreads(1)
     detector = edgefas.Detector(model, "cpu", threads=1)
-    waits = [wait for video in videos for wait in _waits(video, detector)]
+    tally: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    waits, costs, passed = [], [], []
+    for video in (video for video in _videos(videos) if split in (None, video.split)):
+        frames = [(seconds, frame.to_bgr()) for seconds, frame in read_clip(video.path)]
+        events = edgefas.Stream(video.path, detector)
+        streamed = _overall([event.outcome for event in events if isinstance(event, TrackEvent)])
+        tracked, waited = _track(frames, detector)
+        decision = edgefas.verify(video.path, detector)
+        predict, update = _costs(frames, detector)
+        waits += waited
+        costs.append((predict, update, len(frames)))
+        passed += [video.path] * decision.is_live
+        agree = "agree" if streamed == tracked == decision.verdict else "differ"
+        tally[video.split, video.label].update([agree, f"verify {decision.verdict}"])
+        print(
+            f"{video.path.name}: Stream {streamed}, Tracker {tracked}, verify "
+            f"{decision.reason or decision.verdict}; live after {np.round(waited, 2)} s; "
+            f"update / predict {update / predict:.2f}"
+        )
+    for group, counts in sorted(tally.items()):
+        print(*group, dict(sorted(counts.items())))
     if waits:
-        print(f"{len(waits)} live tracks, with a median time to live of {np.median(waits):.2f} s")
+        print(
+            f"{len(waits)} live tracks: time to live, median {np.median(waits):.2f} s, "
+            f"longest {max(waits):.2f} s"
+        )
+    predict, update, count = np.sum(costs, axis=0)
+    print(
+        f"CPU time a frame, over {count:.0f} frames: predict {1000 * predict / count:.2f} ms, "
+        f"Tracker.update {1000 * update / count:.2f} ms"
+    )
+    _report_joined(passed, detector)
 
 
 if __name__ == "__main__":

@@ -117,7 +117,8 @@ class Tracker:
 
         camera, tracker = cv2.VideoCapture("door.mp4"), edgefas.Tracker()
         while (frame := camera.read()[1]) is not None:
-            for track in tracker.update(frame, time=camera.get(cv2.CAP_PROP_POS_MSEC) / 1000):
+            seconds = camera.get(cv2.CAP_PROP_POS_FRAMES) / camera.get(cv2.CAP_PROP_FPS)
+            for track in tracker.update(frame, time=seconds):
                 if track.is_live:
                     print(track.id, track.best_picture.shape)
     """

@@ -28,7 +28,7 @@ MAX_SECONDS = 30
 MAX_FPS = 240
 _MAX_MEAN_FPS = 120
 """A video's timestamps may lie, so it may only have this many frames for each second allowed."""
-_WATCH_SECONDS = 0.06
+_WATCH_SECONDS = 0.045
 """Once the person has passed, frames are judged at least this far apart."""
 
 
@@ -168,7 +168,7 @@ def verify(
 
     A spoof, a second face or a change of face ends the call at once. When the person has passed,
     frames from an iterator are not read any further, so the decision is about those read so far.
-    The rest of a video or a list is still watched, at up to 16 frames a second, and any of those
+    The rest of a video or a list is still watched, at up to 22 frames a second, and any of those
     three signs there overturns `live`. Nothing is written to the disk, and no address is opened.
 
     Args:

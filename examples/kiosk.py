@@ -20,7 +20,8 @@ if not camera.isOpened():
 shown, served = None, None
 while (frame := camera.read()[1]) is not None:
     # A file is read faster than it was filmed, so it needs its own times. A camera does not.
-    tracks = tracker.update(frame, time=camera.get(cv2.CAP_PROP_POS_MSEC) / 1000 if video else None)
+    seconds = camera.get(cv2.CAP_PROP_POS_FRAMES) / camera.get(cv2.CAP_PROP_FPS) if video else None
+    tracks = tracker.update(frame, time=seconds)
     if len(tracks) != 1:
         message = "One person at a time, please." if tracks else "Step up to the camera."
     elif (track := tracks[0]).is_live:

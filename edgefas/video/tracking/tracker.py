@@ -17,7 +17,7 @@ from edgefas.pipeline.frames import Frame
 from edgefas.pipeline.scores import FaceScores
 from edgefas.results import Face, Hint, Verdict
 from edgefas.video.events import TrackEvent
-from edgefas.video.tracking.appearance import Appearance
+from edgefas.video.tracking.appearance import Appearance, Likeness
 from edgefas.video.tracking.liveness import ENDED, FROZEN, STALE_SECONDS, TrackLiveness
 from edgefas.video.tracking.patches import Box
 from edgefas.video.tracking.stillness import Stillness
@@ -189,8 +189,11 @@ class CameraTracker:
             found = self.detector.scores(frame) if found is None else found
             self._associate([item for item in found if self._is_wanted(item)], now)
         for track in self._followed:
-            if track.appearance.has_changed(frame, track.last.face.box, self._interval()):
+            likeness = track.appearance.compare(frame, track.last.face.box, now, self._interval())
+            if likeness is Likeness.OTHER:
                 track.restart()
+            elif likeness is Likeness.HIDDEN:
+                track.liveness.restart()
             self._add_to_liveness(track, frame, now)
             track.note_frame(now)
         return [track.last.face for track in self._followed]
