@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from edgefas.pipeline.policy import Strictness
 from edgefas.results import Face, Hint
 from edgefas.review.store import Summary
+from edgefas.verification import Decision
 from edgefas.video.events import CameraEvent, CameraStatus, TrackEvent
 
 
@@ -39,6 +40,23 @@ class Faces:
     """
 
     faces: list[JudgedFace]
+
+
+@dataclass(frozen=True)
+class Verification(Decision):
+    """The decision on the one person in a recording.
+
+    Attributes:
+        face: The face in the frame that decided, or else the last one seen, or null. Its own
+            verdict is about that frame alone, so do not decide by it.
+        best_picture: The face, aligned for a face recogniser: a PNG of 112 x 112 pixels, as a data
+            URL. It is null unless it was asked for and the verdict is `live`.
+        is_live: True only for the verdict `live`. Decide by this field.
+    """
+
+    face: JudgedFace | None
+    best_picture: str | None = None  # type: ignore[assignment]
+    is_live: bool = False  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)

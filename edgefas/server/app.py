@@ -20,7 +20,15 @@ from edgefas.detector import Detector
 from edgefas.errors import Error, InputError, LimitError
 from edgefas.results import Hint
 from edgefas.review.store import Entry
-from edgefas.server.answers import Faces, Health, ModelStatus, Readiness, Refusal, Status
+from edgefas.server.answers import (
+    Faces,
+    Health,
+    ModelStatus,
+    Readiness,
+    Refusal,
+    Status,
+    Verification,
+)
 from edgefas.server.feed import preview
 from edgefas.server.guard import Access, Guard
 from edgefas.server.judging import judging_routes
@@ -167,6 +175,6 @@ def make_app(state: ServerState, access: Access) -> FastAPI:
         return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
 
     # FastAPI keeps the document that it has made, so these changes last.
-    answers = [Faces, Status, Entry, Refusal, Health, Readiness]
+    answers = [Faces, Verification, Status, Entry, Refusal, Health, Readiness]
     explain_fields(app.openapi()["components"]["schemas"], answers)
     return app

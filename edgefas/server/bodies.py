@@ -9,6 +9,8 @@ from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from edgefas._helpers.schema import Schema
 from edgefas.settings import StrictnessSetting
+from edgefas.verification import MAX_FPS
+from edgefas.video.tracking.tracker import MAX_FRAME_INTERVAL
 
 MAX_FRAMES = 300
 """The most pictures in one request to /v1/verify."""
@@ -81,8 +83,8 @@ class VerifyOptions(PredictOptions):
 
     fps: float | None = Field(
         None,
-        gt=0,
-        le=1000,
+        ge=1 / MAX_FRAME_INTERVAL,
+        le=MAX_FPS,
         description="How many `frames` were taken in a second. It is needed with frames, and "
         "refused with a video, which has its own times.",
     )

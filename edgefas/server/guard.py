@@ -22,7 +22,7 @@ _DEFAULT_PORTS = {"http": "80", "https": "443"}
 _MAX_BODY_BYTES = 10_000
 """The limit on the body of any request except an upload, which has its own."""
 _POLICY = (
-    b"default-src 'self'%s; img-src 'self' blob: data:; "
+    b"default-src 'self'%s; img-src 'self' blob: data:; media-src blob:; "
     b"frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
 )
 _HEADERS = [

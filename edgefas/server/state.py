@@ -13,6 +13,7 @@ from edgefas.review.store import ReviewStore
 from edgefas.server.batcher import Batcher
 from edgefas.server.feed import Feed
 from edgefas.server.model import WatchedModels
+from edgefas.server.verifier import Verifier
 from edgefas.video.config import Site
 from edgefas.video.service import Service, open_stream
 
@@ -34,7 +35,8 @@ class ServerState:
         feed: The cameras' newest frames and events.
         stream: The stream of all cameras.
         outboxes: The queue of each output.
-        batcher: Judges uploads.
+        batcher: Judges uploaded pictures.
+        verifier: Judges uploaded recordings, on half of the cores.
         failure: The exception that ended a background thread, if any did.
 
     Raises:
@@ -51,6 +53,7 @@ class ServerState:
         self._service.outboxes += (collector.outbox for collector in collectors)
         self.outboxes = self._service.outboxes
         self.batcher = Batcher(self.models, worker_count())
+        self.verifier = Verifier(max(worker_count() // 2, 1))
         self.failure: BaseException | None = None
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []

@@ -112,7 +112,8 @@ class UploadReader(Generic[Body]):
                 raise MultiPartException("It holds no file.")
         except MultiPartException as error:
             wanted = "one file" if most == 1 else f"one video, or up to {most} frames"
-            raise HTTPException(400, f"Send a form with {wanted}. {error.message}") from None
+            status = 413 if most > 1 and error.message.startswith("Too many files") else 400
+            raise HTTPException(status, f"Send a form with {wanted}. {error.message}") from None
         options = [(name, part) for name, part in parts if isinstance(part, str)]
         return [*options, *self._kind.place_files(files).items()]
 

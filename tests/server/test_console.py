@@ -81,7 +81,7 @@ def test_from_an_uncertain_face_to_a_new_bundle(page, serve, cli, doubter, tmp_p
 def test_signing_in_and_the_api_page(page, serve):
     server = serve(token="correct-horse-battery")
     page.goto(server.url)
-    for token, shown in (("wrong", "not the token"), ("correct-horse-battery", "No cameras")):
+    for token, shown in (("wrong", "not the token"), ("correct-horse-battery", "Drop a photo")):
         page.get_by_label("access token").fill(token)
         page.keyboard.press("Enter")
         expect(page.get_by_text(shown)).to_be_visible()

@@ -31,9 +31,13 @@ MIXED_OUTCOMES = {
 }
 
 
+def picky_bundle():
+    """It passes the portrait, however that was compressed, at every level but strict."""
+    return with_limits(Bundle.load(TOY), max_distance=1e6, strict_margin=1000)
+
+
 def write_picky(path):
-    """A bundle that passes the portrait at every level but strict."""
-    with_limits(Bundle.load(TOY), strict_margin=1000).save(path)
+    picky_bundle().save(path)
     return path
 
 

@@ -8,19 +8,28 @@ dialog.addEventListener("submit", (event) => {
   dialog.close();
 });
 
-export async function ask(path, { method = "GET", body, timeoutMs = 10000 } = {}) {
+// A Blob is sent as it is, and any other body as JSON. A signal ends the request early.
+export async function ask(path, { method = "GET", body, timeoutMs = 10000, signal } = {}) {
   const token = sessionStorage.token;
+  const isFile = body instanceof Blob;
+  const timeout = AbortSignal.timeout(timeoutMs);
   const response = await fetch(`v1/${path}`, {
     method,
-    body: JSON.stringify(body),
-    headers: { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) },
-    signal: AbortSignal.timeout(timeoutMs),
+    body: isFile ? body : JSON.stringify(body),
+    headers: {
+      ...(!isFile && { "Content-Type": "application/json" }),
+      ...(token && { Authorization: `Bearer ${token}` }),
+    },
+    signal: signal && AbortSignal.any ? AbortSignal.any([signal, timeout]) : timeout,
   });
   if (response.status === 401 && !dialog.open && token === sessionStorage.token) {
     document.querySelector("#wrong-token").hidden = !token;
     dialog.showModal();
   }
-  if (!response.ok) throw new Error((await response.json()).detail);
+  if (!response.ok) {
+    const { detail } = await response.json().catch(() => ({})); // A proxy's refusal is not JSON.
+    throw new Error(detail ?? `The server answered with status ${response.status}.`);
+  }
   return response;
 }
 

@@ -53,6 +53,10 @@ class Tile {
     this.online = camera.online;
     $(".state", this.card).replaceChildren(badge(camera.online ? "online" : "offline"));
     set(".blank", camera.online ? "Waiting for a picture…" : capital(camera.fault ?? "no picture"));
+    const { name, strictness, min_face_size } = camera.model;
+    set(".settings", `${name} · ${strictness} · faces from ${min_face_size} px${camera.zone ? " · in the zone" : ""}`);
+    // With the even-odd rule, the frame and the zone together shade only what is outside the zone.
+    $(".zone path", this.card).setAttribute("d", camera.zone ? `M-1,-1 2,-1 2,2 -1,2Z M${camera.zone.join(" ")}Z` : "");
     if (this.last) {
       set(".rate", Math.max(Math.round((1000 * (camera.judged - this.last.judged)) / (now - this.last.now)), 0));
     }

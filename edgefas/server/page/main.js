@@ -3,13 +3,17 @@ import { ask, isSigningIn, pause } from "./api.js";
 import { loseCameras, showCameras } from "./cameras.js";
 import { $ } from "./parts.js";
 import { showReview } from "./review.js";
+import { leaveTrial, setUpTrial } from "./trial.js";
 
 const STATUS_MS = 1000;
 let wake = () => {};
+let home; // The first view. It is unknown until the server has said whether it has cameras.
 
 function route() {
-  const view = location.hash === "#review" ? "#review" : "#cameras";
-  for (const link of document.querySelectorAll("nav a")) {
+  const links = [...document.querySelectorAll("nav a")];
+  const view = links.some((link) => link.hash === location.hash) ? location.hash : home;
+  if (view !== "#try") leaveTrial();
+  for (const link of links) {
     link.ariaCurrent = link.hash === view ? "page" : null;
     $(`${link.hash}-view`).hidden = link.hash !== view;
   }
@@ -21,12 +25,19 @@ function warn(text) {
 }
 
 async function refresh() {
-  const status = await (await ask("status", { patience: 3000 })).json();
-  const { name, backend, precision, loaded_at, fault } = status.model;
+  const status = await (await ask("status", { timeoutMs: 3000 })).json();
+  const { name, backend, precision, strictness, loaded_at } = status.model;
   const since = new Date(1000 * loaded_at).toLocaleTimeString();
-  $("#model").textContent = `Model ${name} · ${backend} ${precision} · loaded ${since}`;
+  $("#model").textContent = `Model ${name} · ${backend} ${precision} · ${strictness} · loaded ${since}`;
+  if (!home) {
+    home = status.cameras.length ? "#cameras" : "#try";
+    $("nav").prepend($(`nav a[href="${home}"]`));
+    route();
+  }
+  setUpTrial(status);
   showCameras(status);
   await showReview(status);
+  const fault = [status, ...status.cameras].find(({ model }) => model.fault)?.model.fault;
   if (fault) warn(`The new model was not taken up. ${fault}`);
   else if (status.review_fault) warn(status.review_fault);
   else warn(status.review?.is_full ? "The review store is full of labelled entries, so new ones are not kept." : "");

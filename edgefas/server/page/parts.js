@@ -1,4 +1,4 @@
-// Builds the elements that both views use. Text is always inserted as text, never as markup.
+// Builds the elements that several views use. Text is always inserted as text, never as markup.
 const SIGNS = { live: "✓", spoof: "✕", uncertain: "?", alert: "!", online: "●", offline: "○" };
 
 export const $ = (selector, within = document) => within.querySelector(selector);
