@@ -37,7 +37,7 @@ def upload(kind: type[Schema], media_type: str) -> dict[str, Any]:
         media_type: The type of a body that is only a file.
     """
     as_json, as_form = kind.model_json_schema(), kind.model_json_schema()
-    # Swagger UI would send a form's empty options too, so they are offered only in the query.
+    # The options are listed under the query already, and one that is given twice is refused.
     as_form["properties"] = {
         name: _FILES[name] | {"description": field["description"]}
         for name, field in as_form["properties"].items()

@@ -114,7 +114,8 @@ class UploadReader(Generic[Body]):
             wanted = "one file" if most == 1 else f"one video, or up to {most} frames"
             status = 413 if most > 1 and error.message.startswith("Too many files") else 400
             raise HTTPException(status, f"Send a form with {wanted}. {error.message}") from None
-        options = [(name, part) for name, part in parts if isinstance(part, str)]
+        # Browsers and Swagger UI send a field that was left blank as empty text.
+        options = [(name, part) for name, part in parts if part and isinstance(part, str)]
         return [*options, *self._kind.place_files(files).items()]
 
     async def _read(self, request: Request, chunks: AsyncGenerator[bytes, None]) -> Body:

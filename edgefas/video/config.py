@@ -6,7 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, ValidationError, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from edgefas._helpers import limits
 from edgefas._helpers.files import plain_name
@@ -28,6 +35,10 @@ def _check_keys(given: object, known: Collection[str]) -> object:
     return given
 
 
+def _unquoted(value: object) -> object:
+    return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
 class Camera(Schema):
     """One source, and how it is mounted. An address alone may be given in its place."""
 
@@ -35,7 +46,7 @@ class Camera(Schema):
 
     address: SecretStr
     """A file's path, a URL, a USB camera's number or a GStreamer pipeline."""
-    rotate: Literal[0, 90, 180, 270] = 0
+    rotate: Annotated[Literal[0, 90, 180, 270], BeforeValidator(_unquoted)] = 0
     """Degrees by which to turn its frames clockwise."""
 
     @model_validator(mode="before")
@@ -46,7 +57,7 @@ class Camera(Schema):
 
 
 class SiteCamera(Camera):
-    """A camera in a site's config. A setting that is None has the site's value.
+    """A camera in a site's config. A setting that is left out is None, and has the site's value.
 
     Attributes:
         model: The bundle that judges its faces.
@@ -59,6 +70,14 @@ class SiteCamera(Camera):
     strictness: StrictnessSetting | None = None
     min_face_size: float | None = None
     zone: Zone | None = None
+
+    @field_validator("model", "strictness", "min_face_size", "zone", mode="before")
+    @classmethod
+    def _has_a_value(cls, value: object) -> object:
+        """Refuse a blank, which would silently give the camera a setting that was not meant."""
+        if value is None or value == "":
+            raise ValueError("it is empty. Give it a value, or remove the line")
+        return value
 
 
 class Site(DetectorSettings):
@@ -134,6 +153,8 @@ def load_site(path: Path | None, sources: Sequence[str], changes: Mapping[str, o
     cameras = settings.get("cameras") or {}
     if not isinstance(cameras, dict):
         raise InputError(f"{path} needs `cameras:`, with a `name: address` line for each.")
+    if str(cameras.get("model")).endswith(".edgefas"):  # It would be read as a camera's address.
+        raise InputError(f"In {path}, `model` stands among the cameras' names. Check its indent.")
     given = {key: value for key, value in changes.items() if value is not None}
     try:
         return Site.model_validate(

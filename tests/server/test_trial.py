@@ -129,7 +129,7 @@ def test_the_camera_is_followed_and_a_recording_is_verified(page):
         expect(shown_live(page)).to_have_count(0)
     assert answer.value.request.header_value("content-type").startswith("video/")
     assert answer.value.json()["is_live"] and answer.value.json()["best_picture"] is None
-    expect(page.locator("#answer")).to_contain_text("LiveThe person in this recording.")
+    expect(page.locator("#answer")).to_contain_text("LiveFor the person in this recording.")
     assert cameras(page) == ["ended"]
 
 

@@ -106,6 +106,7 @@ def test_a_cameras_setting_wins_over_the_sites_and_the_command_lines(read):
         ("zone: [[0, 0], [1, 0], [0, 1], [0.9, 0.8]]", "edges cross"),
         ("zone: [[0, 0], [0.5, 0.5], [1, 1]]", "one line"),
         ("strictness: high", "'lenient', 'balanced' or 'strict'"),
+        ("strictness:", "is empty"),
         ("rotation: 90", "Did you mean `rotate`"),
         ("min-face-size: 90", "Did you mean `min_face_size`"),
         ("backend: cpu", "address, rotate, model"),
@@ -115,6 +116,12 @@ def test_a_wrong_setting_is_refused_with_its_camera_and_remedy(read, setting, ca
     with pytest.raises(edgefas.InputError, match=r"cameras\.door") as refusal:
         read(f"cameras:\n  door:\n    address: a.mp4\n    {setting}")
     assert cause in str(refusal.value)
+
+
+def test_a_quoted_number_is_read_and_a_model_among_the_cameras_is_not(read):
+    assert read("cameras:\n  a: {address: a.mp4, rotate: '90'}").cameras["a"].rotate == 90
+    with pytest.raises(edgefas.InputError, match="indent"):
+        read("cameras:\n  a: a.mp4\n  model: door.edgefas")
 
 
 def test_a_model_that_cannot_be_used_names_its_camera(read):

@@ -27,7 +27,7 @@ function warn(text) {
 async function refresh() {
   const status = await (await ask("status", { timeoutMs: 3000 })).json();
   const { name, backend, precision, strictness, loaded_at } = status.model;
-  const since = new Date(1000 * loaded_at).toLocaleTimeString();
+  const since = new Date(1000 * loaded_at).toLocaleTimeString([], { timeStyle: "short" });
   $("#model").textContent = `Model ${name} · ${backend} ${precision} · ${strictness} · loaded ${since}`;
   if (!home) {
     home = status.cameras.length ? "#cameras" : "#try";

@@ -39,7 +39,7 @@ function sayFault(error) {
 
 function verdictParts({ verdict, reason, hint }, subject) {
   const advice = hint ? [make("strong", "", hints[hint] ?? capital(words(hint)))] : [];
-  return [badge(verdict), ...advice, make("p", "", reason ? `${subject} Reason: ${words(reason)}.` : subject)];
+  return [badge(verdict), ...advice, make("p", "", reason ? `${capital(words(reason))}. ${subject}` : subject)];
 }
 
 function showFaces(faces, size, subject, isMirrored = false) {
@@ -47,7 +47,7 @@ function showFaces(faces, size, subject, isMirrored = false) {
   const box = ({ verdict, box: [x, y, w, h] }) =>
     place(make("div", `box ${verdict}`, badge(verdict)), [isMirrored ? size[0] - x - w : x, y, w, h], size);
   const [{ live_probability, nearest, quality }] = faces;
-  const about = faces.length > 1 ? `The largest of ${faces.length} faces ${subject}` : `The face ${subject}`;
+  const about = faces.length > 1 ? `For the largest of ${faces.length} faces ${subject}` : `For the face ${subject}`;
   show(verdictParts(faces[0], about), size ? faces.map(box) : [], {
     "Probability of live": percent(live_probability),
     "Nearest class": nearest ?? "none",
@@ -111,7 +111,7 @@ const tryFile = (file) =>
       play({ src: URL.createObjectURL(file) });
       const decision = await judge("verify", file, signal);
       const measures = { "Decided after": `${decision.seconds.toFixed(1)} s`, "Frames judged": decision.frames };
-      return show(verdictParts(decision, "The person in this recording."), [], measures);
+      return show(verdictParts(decision, "For the person in this recording."), [], measures);
     }
     image.hidden = false;
     const size = await showPicture(scene, file).catch(() => null);
@@ -123,9 +123,9 @@ async function follow(signal, isMirrored) {
   while (!signal.aborted) {
     const next = pause(FRAME_MS);
     try {
-      const { jpeg, size, takenAt } = await nextPicture(video);
+      const { size, takenAt, ...body } = await nextPicture(video);
       signal.throwIfAborted();
-      const { faces } = await judge("predict", jpeg, signal, 5 * FRESH_MS);
+      const { faces } = await judge("predict", body, signal, 5 * FRESH_MS);
       const left = takenAt + FRESH_MS - performance.now();
       if (left > 0) {
         showFaces(faces, size, "in this one frame.", isMirrored);

@@ -31,8 +31,8 @@ export async function nextPicture(video) {
   const canvas = Object.assign(document.createElement("canvas"), { width, height });
   const takenAt = performance.now();
   canvas.getContext("2d", { willReadFrequently: true }).drawImage(video, 0, 0, width, height);
-  const jpeg = await new Promise((done) => canvas.toBlob(done, "image/jpeg", 0.92));
-  return { jpeg, size: [width, height], takenAt };
+  // `toBlob` would wait until the browser is idle, which can take a second on a slow device.
+  return { image: canvas.toDataURL("image/jpeg", 0.92), size: [width, height], takenAt };
 }
 
 // Returns a recording, in whichever format this browser writes.
