@@ -225,20 +225,23 @@ def _results(
 
 
 def evaluate(
-    judged_samples: Sequence[JudgedSample], confidence: Confidence = Confidence.DISTANCE
+    judged_samples: Sequence[JudgedSample],
+    confidence: Confidence = Confidence.DISTANCE,
+    by_source: bool = True,
 ) -> list[Result]:
     """Compute the error rates and their intervals at each operating point.
 
     Args:
         judged_samples: The result of `judge_samples`.
         confidence: The measure by which faces are rejected.
+        by_source: Whether to measure each source alone too.
 
     Returns:
         The results for all samples together, and then for each source if there are several.
     """
     results = list(_results("all", judged_samples, confidence))
     sources = sorted({judged.sample.source for judged in judged_samples})
-    for source in sources if len(sources) > 1 else ():
+    for source in sources if by_source and len(sources) > 1 else ():
         results += _results(
             source,
             [judged for judged in judged_samples if judged.sample.source == source],

@@ -14,6 +14,8 @@ from edgefas.evaluation import plots
 from edgefas.evaluation.columns import columns
 from edgefas.evaluation.judging import JudgedSample, rescaled
 from edgefas.evaluation.metrics import Result, ScoreColumns
+from edgefas.evaluation.summary import Summary
+from edgefas.evaluation.tables import footnote, summary_tables
 from edgefas.graphs.networks import Network
 from edgefas.pipeline.frames import as_frame
 from edgefas.reports import write_page
@@ -39,6 +41,7 @@ def write_report(
     bundle: Bundle,
     judged_samples: Sequence[JudgedSample],
     results: list[Result],
+    summary: Summary,
     faces: int = 0,
 ) -> None:
     """Write the tables and figures of an evaluation.
@@ -48,8 +51,13 @@ def write_report(
         bundle: The model that was evaluated.
         judged_samples: The result of `judge_samples`.
         results: The result of `evaluate`.
+        summary: The result of `summarise`.
         faces: How many of the most and of the least confident faces to show. By default the page
             shows no face.
+
+    Raises:
+        InputError: The path cannot be written.
+        MachineError: The disk is full, read-only or failing.
     """
     scores = ScoreColumns.of(judged_samples)
     sources = dict.fromkeys(result.source for result in results[1:] if result.source != "all")
@@ -64,9 +72,12 @@ def write_report(
     figures = {
         "ROC": plots.roc_curves({"all": scores} | groups),
         "Error against coverage": plots.error_against_coverage(scores),
-        "Confidence by class": plots.confidence_by_class(scores),
-        "Features": _embedding(found, bundle),
     }
+    if scores.live.all() or not scores.live.any():  # Those two need both classes.
+        figures = {}
+    if found:
+        figures["Confidence by class"] = plots.confidence_by_class(scores)
+        figures["Features"] = _embedding(found, bundle)
     galleries = {
         title: [
             (judged, cv2.imencode(".png", _face_view(judged, bundle)[0])[1].tobytes())
@@ -79,6 +90,9 @@ def write_report(
         path,
         "evaluation.html",
         model=bundle.description,
+        summary=summary,
+        footnote=footnote(summary),
+        tables=summary_tables(summary),
         results=results,
         columns=columns(results),
         figures=figures,
