@@ -387,7 +387,7 @@ class Detector:
         faces = np.array([item.face for item in itertools.compress(scores, asked)], np.float32)
         answers = iter(self._combine_views(self.runner.read_faces(frame, faces, 1), 1))
         return [
-            item._replace(second=next(answers)) if is_asked else item
+            self.policy.with_second(item, next(answers)) if is_asked else item
             for item, is_asked in zip(scores, asked, strict=True)
         ]
 

@@ -66,6 +66,15 @@ def test_the_second_stage_decides_but_makes_no_clear_attack_live(first, second, 
     assert face.confidence == -second.distance
 
 
+def test_the_first_stages_logit_counts_by_its_share():
+    shared = SECOND.model_copy(update={"first_stage_share": 0.25})
+    policy = replace(POLICY, second=replace(POLICY.second, thresholds=[SECOND, shared]))
+    both = policy.with_second(scores(-2), scores(0.5))
+    assert (both.logit, both.second.logit) == (-2, -0.125)
+    assert not policy.judge(both).is_live
+    assert POLICY.judge(POLICY.with_second(scores(-2), scores(0.5))).is_live
+
+
 def policy_at(strictness):
     second = replace(POLICY.second, strictness=strictness)
     return replace(POLICY, second=second, strictness=strictness)

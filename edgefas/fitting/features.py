@@ -131,9 +131,7 @@ class FeatureTable:
         if self.second is None or bundle.second is None:
             return scores
         second_scores = self.second.scores(bundle.second, as_crops=as_crops)
-        return [
-            item._replace(second=other) for item, other in zip(scores, second_scores, strict=True)
-        ]
+        return list(map(bundle.policy().with_second, scores, second_scores))
 
     def judge(self, bundle: Bundle, correction: Correction | None = None) -> list[Face]:
         """Return a Detector's verdict on each face, for which the second stage counts only in

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from edgefas._helpers.schema import Schema
 from edgefas.pipeline.boxes import BOX, LANDMARKS
@@ -63,6 +63,8 @@ class Thresholds(Schema):
     slope: PositiveFloat = 1
     offset: float = 0
     """The live probability is the logistic function of slope * logit + offset."""
+    first_stage_share: Annotated[float, Field(ge=0, lt=1)] = 0
+    """For a second stage: the first stage's weight in the logit that these thresholds apply to."""
     lenient_margin: NonNegativeFloat = 0.5
     strict_margin: NonNegativeFloat = 1.0
     """How far below and above `live_logit` the other two levels of strictness put the threshold.
@@ -148,6 +150,17 @@ class Policy:
             return Reason.AMBIGUOUS  # At this level only the second stage may call a face live.
         is_overexposed = scores.quality.glare > self.gates.max_glare_to_accuse
         return Reason.TOO_BRIGHT if outcome is Verdict.SPOOF and is_overexposed else outcome
+
+    def with_second(self, scores: FaceScores, second: FaceScores) -> FaceScores:
+        """Add the second stage's scores to a face's, with their logit as the policy will judge it.
+
+        Args:
+            scores: The first stage's scores.
+            second: The second stage's own scores for the same face.
+        """
+        if self.second and (share := self.second.thresholds[second.views - 1].first_stage_share):
+            second = second._replace(logit=share * scores.logit + (1 - share) * second.logit)
+        return scores._replace(second=second)
 
     def is_confirmed(self, scores: FaceScores) -> bool:
         """Say whether the model's last stage has scored this face. One stage alone always has."""

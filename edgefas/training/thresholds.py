@@ -17,12 +17,26 @@ from edgefas.training.recipe import Targets
 
 _NEVER = 1e6
 """A logit that no face reaches."""
-_MARGIN = 0.5
-"""A safety margin in logits, since a new camera gives more extreme scores than the few seen."""
+_ROUTING_ERROR = 0.005
+"""The share of each class that the first stage may decide wrongly. With none, a single odd frame
+would send most faces to the slow second stage."""
+_MAX_SPOOF_LOGIT = -2.0
+"""Calling a person a spoof is worse than calling an attack uncertain."""
+_MIN_CLEAR_LOGIT = 2.0
+"""A small validation set may hold no hard attack, and a new camera will."""
+_FIRST_STAGE_SHARES = (0.35, 0)
+"""On a face alone the two networks make different mistakes, so their mean is better than either.
+With the surroundings in view, the first adds nothing to the second."""
 _DISTANCE_MARGIN = 1.5
 """A new room or shirt moves a live face this much farther out than any that was seen."""
 _MAX_MASK_LOGIT = 2.0
 """A model that saw no masks gives every face about the same logit, which must not be split."""
+
+
+def _spoof_logit(live: Sequence[FaceScores]) -> float:
+    """Return the logit below which a face is a spoof: midway past the lowest few live faces."""
+    ranked, allowed = sorted(s.logit for s in live), int(_ROUTING_ERROR * len(live))
+    return min(float(np.mean(ranked[max(allowed - 1, 0) : allowed + 1])) - 1e-6, _MAX_SPOOF_LOGIT)
 
 
 def deciding_thresholds(
@@ -40,7 +54,8 @@ def deciding_thresholds(
     mask_logit = np.quantile([s.face_logit for s in live], targets.mask_rate, method="lower")
     return Thresholds(
         live_logit=plain.live_logit,
-        spoof_logit=plain.spoof_logit,
+        spoof_logit=_spoof_logit(live),
+        first_stage_share=_FIRST_STAGE_SHARES[live[0].views - 1],
         min_face_logit=float(np.clip(mask_logit, 0, _MAX_MASK_LOGIT)),
         max_distance=_DISTANCE_MARGIN * plain.max_distance,
     )
@@ -51,7 +66,7 @@ def routing_thresholds(
 ) -> Thresholds:
     """Set the first stage's thresholds, which decide what is passed on to the second stage.
 
-    A face is clear only if it scores beyond every face of the other class. A face without
+    A face is clear only if it scores beyond nearly every face of the other class. A face without
     surroundings is never clearly live, since a small network cannot tell it from a mask that it has
     not seen.
 
@@ -60,22 +75,24 @@ def routing_thresholds(
         attacks: The scores of its attacks.
         targets: Gives the share of live faces that may be passed on as unfamiliar or vetoed.
     """
-    plain = fit_thresholds(live, attacks, 0, targets.reject_rate)
+    plain = fit_thresholds(live, attacks, _ROUTING_ERROR, targets.reject_rate)
     face_logit = np.quantile([s.face_logit for s in live], targets.reject_rate, method="lower")
     return Thresholds(
-        live_logit=plain.live_logit + _MARGIN if live[0].views > 1 else _NEVER,
-        spoof_logit=min(*(s.logit for s in live), plain.spoof_logit) - _MARGIN,
+        live_logit=max(plain.live_logit, _MIN_CLEAR_LOGIT) if live[0].views > 1 else _NEVER,
+        spoof_logit=_spoof_logit(live),
         min_face_logit=max(float(face_logit), 0),
         max_distance=plain.max_distance,
     )
 
 
 def _stage_with_thresholds(
-    stage: Bundle, table: FeatureTable, targets: Targets, is_second: bool
+    bundle: Bundle, all_tables: FeatureTable, targets: Targets, index: int
 ) -> Bundle:
+    stage, table, is_second = bundle.stages[index], all_tables.stages[index], index > 0
     thresholds, typical, known, known_live = [], [], [], []
     for views, apcer in enumerate(targets.apcer[: stage.description.views.count], 1):
-        rows, scores = table.case(stage, views)
+        rows, scores = all_tables.case(bundle, views, of_last_stage=is_second)
+        scores = [item.last for item in scores] if is_second else scores
         is_live = table.live[rows]
         live, attacks = ([*compress(scores, mask)] for mask in (is_live, ~is_live))
         if not (live and attacks):
@@ -112,7 +129,11 @@ def with_thresholds(draft: Bundle, table: FeatureTable, targets: Targets) -> Bun
     Raises:
         InputError: The live faces or the attacks all fail the quality gates.
     """
-    bundle = _stage_with_thresholds(draft, table, targets, False)
-    if draft.second is None or table.second is None:
+    bundle = _stage_with_thresholds(draft, table, targets, 0)
+    if draft.second is None:
         return bundle
-    return replace(bundle, second=_stage_with_thresholds(draft.second, table.second, targets, True))
+    # The shares come first, since the second stage's thresholds apply to the logits they give.
+    blank = zip(draft.second.description.thresholds, _FIRST_STAGE_SHARES, strict=False)
+    shares = [limits.model_copy(update={"first_stage_share": share}) for limits, share in blank]
+    bundle = replace(bundle, second=draft.second.changed(thresholds=shares))
+    return replace(bundle, second=_stage_with_thresholds(bundle, table, targets, 1))
