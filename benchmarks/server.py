@@ -1,13 +1,18 @@
-"""Compares the HTTP API's rate with predict_batch in one process, and overloads the server."""
+"""Measures the server: its rate beside predict_batch, overload, recordings and memory."""
 
 import asyncio
 import json
+import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Annotated
 
@@ -17,9 +22,13 @@ import typer
 
 import edgefas
 from edgefas._helpers.processor import worker_count
+from edgefas.bundle import STARTER
 from edgefas.diagnostics.scenes import Scenes
 from edgefas.pipeline.images import reuse_decoding_memory
 from edgefas.server.uploads import MAX_REQUESTS
+
+_RECORDINGS = 4
+app = typer.Typer(add_completion=False)
 
 
 async def _load(port: int, jpeg: bytes, clients: int, seconds: float) -> Counter[int]:
@@ -57,38 +66,106 @@ def _in_process(detector: edgefas.Detector, jpeg: bytes, count: int) -> float:
     return count // 8 * 8 / (time.monotonic() - started)
 
 
-def main(
-    image: Annotated[Path | None, typer.Option(help="The portrait to make frames from.")] = None,
-    seconds: Annotated[float, typer.Option(help="How long each round lasts.")] = 2,
-) -> None:
-    """Start a server on loopback, and measure its rate, its latency and its memory."""
-    reuse_decoding_memory(worker_count())  # The server does the same.
-    detector, scenes = edgefas.Detector(threads=1), Scenes(image)
-    command = [sys.executable, "-m", "edgefas", "serve", "--port=0", "--json"]
+@contextmanager
+def _serving(*arguments: object) -> Iterator[tuple[psutil.Process, int]]:
+    """Run a server on loopback, and yield its process and its port."""
+    command = [sys.executable, "-m", "edgefas", "serve", "--port=0", "--json", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             assert server.stdout
-            port = int(json.loads(server.stdout.readline())["url"].rpartition(":")[2])
-            for size in ("480p", "4k", "1080p"):
-                jpeg = cv2.imencode(".jpg", scenes.frame(size, 1))[1].tobytes()
-                alone, _ = _over_http(port, jpeg, 1, seconds / 2)
-                rounds, failed = [], 0
-                for _ in range(3):
-                    rate, answers = _over_http(port, jpeg, MAX_REQUESTS, seconds)
-                    rounds.append((rate, _in_process(detector, jpeg, answers[200])))
-                    failed += answers.total() - answers[200]
-                http, local = map(statistics.median, zip(*rounds, strict=True))
-                print(
-                    f"{size}: HTTP {http:.0f}/s, in process {local:.0f}/s ({http / local:.0%}); "
-                    f"{failed} failed; alone {1000 / alone:.1f} ms"
-                )
-            for _ in range(3):
-                rate, answers = _over_http(port, jpeg, 10 * MAX_REQUESTS, 3 * seconds)
-                megabytes = psutil.Process(server.pid).memory_info().rss / 1e6
-                print(f"Ten times the limit: {rate:.0f}/s, {dict(answers)}, {megabytes:.0f} MB")
+            url = json.loads(server.stdout.readline())["url"]
+            yield psutil.Process(server.pid), int(url.rpartition(":")[2])
         finally:
             server.terminate()
 
 
+def _seconds_for(port: int, path: str, body: bytes | None = None) -> float:
+    started = time.monotonic()
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("POST" if body else "GET", path, body)
+        answer = connection.getresponse()
+        assert answer.status == 200, answer.read()
+    return time.monotonic() - started
+
+
+@app.command()
+def verify(video: Path) -> None:
+    """Time /v1/verify on a video, and /v1/predict alone and while recordings wait in line."""
+    recording = video.read_bytes()
+    jpeg = cv2.imencode(".jpg", Scenes().frame("480p", 1))[1].tobytes()
+    with _serving() as (server, port), ThreadPoolExecutor(_RECORDINGS) as clients:
+        _seconds_for(port, "/v1/verify", recording)  # The first one warms the server up.
+        used = sum(server.cpu_times()[:2])
+        alone = statistics.median(_seconds_for(port, "/v1/verify", recording) for _ in range(5))
+        used = (sum(server.cpu_times()[:2]) - used) / 5
+        print(f"verify: {1000 * alone:.0f} ms, and {1000 * used:.0f} ms of CPU time")
+        idle = statistics.median(_seconds_for(port, "/v1/predict", jpeg) for _ in range(50))
+        line = [
+            clients.submit(_seconds_for, port, "/v1/verify", recording) for _ in range(_RECORDINGS)
+        ]
+        busy = []
+        while not all(request.done() for request in line):
+            busy.append(_seconds_for(port, "/v1/predict", jpeg))
+        print(
+            f"predict: {1000 * idle:.1f} ms alone, and {1000 * statistics.median(busy):.1f} ms "
+            f"during {len(line)} recordings, which took {max(r.result() for r in line):.1f} s"
+        )
+
+
+@app.command()
+def cameras(video: Path, model: Path = STARTER) -> None:
+    """Measure the memory of a server whose cameras have bundles with the same networks."""
+    with tempfile.TemporaryDirectory() as folder:
+        copies = [shutil.copy(model, Path(folder, f"{number}.edgefas")) for number in range(10)]
+        for name, models in (
+            ("one camera", copies[:1]),
+            ("ten, one bundle", copies[:1] * 10),
+            ("ten, each with its own bundle", copies),
+        ):
+            own = {str(n): {"address": str(video), "model": str(m)} for n, m in enumerate(models)}
+            (config := Path(folder, "site.yaml")).write_text(json.dumps({"cameras": own}))
+            with _serving("--config", config, "--model", copies[0]) as (server, port):
+                _seconds_for(port, "/ready")
+                time.sleep(2)
+                print(f"{name}: {server.memory_info().rss / 1e6:.0f} MB")
+        sizes, detectors = [], []
+        for copy in copies[:4]:
+            detectors.append(edgefas.Detector(copy, threads=1))
+            detectors[-1].check()
+            sizes.append(psutil.Process().memory_info().rss / 1e6)
+        print(f"a Detector that shares nothing: {(sizes[-1] - sizes[0]) / 3:.0f} MB more for each")
+
+
+@app.callback(invoke_without_command=True)
+def main(
+    context: typer.Context,
+    image: Annotated[Path | None, typer.Option(help="The portrait to make frames from.")] = None,
+    seconds: Annotated[float, typer.Option(help="How long each round lasts.")] = 2,
+) -> None:
+    """Start a server on loopback, and measure its rate, its latency and its memory."""
+    if context.invoked_subcommand:
+        return
+    reuse_decoding_memory(worker_count())  # The server does the same.
+    detector, scenes = edgefas.Detector(threads=1), Scenes(image)
+    with _serving() as (server, port):
+        for size in ("480p", "4k", "1080p"):
+            jpeg = cv2.imencode(".jpg", scenes.frame(size, 1))[1].tobytes()
+            alone, _ = _over_http(port, jpeg, 1, seconds / 2)
+            rounds, failed = [], 0
+            for _ in range(3):
+                rate, answers = _over_http(port, jpeg, MAX_REQUESTS, seconds)
+                rounds.append((rate, _in_process(detector, jpeg, answers[200])))
+                failed += answers.total() - answers[200]
+            http, local = map(statistics.median, zip(*rounds, strict=True))
+            print(
+                f"{size}: HTTP {http:.0f}/s, in process {local:.0f}/s ({http / local:.0%}); "
+                f"{failed} failed; alone {1000 / alone:.1f} ms"
+            )
+        for _ in range(3):
+            rate, answers = _over_http(port, jpeg, 10 * MAX_REQUESTS, 3 * seconds)
+            megabytes = server.memory_info().rss / 1e6
+            print(f"Ten times the limit: {rate:.0f}/s, {dict(answers)}, {megabytes:.0f} MB")
+
+
 if __name__ == "__main__":
-    typer.run(main)
+    app()

@@ -3,8 +3,12 @@
 import asyncio
 import base64
 import json
+import re
+import shutil
 import socket
+import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
@@ -59,7 +63,7 @@ def test_a_video_gets_the_python_apis_decision_however_it_is_sent(server, clip, 
     assert expected["is_live"]
     for way in (
         {"content": video},
-        {"files": {"video": video}},
+        {"files": {"video": video}, "data": {"frames": ""}},
         {"json": {"video": f"data:video/mp4;base64,{text(video)}"}},
     ):
         assert server.http.post("/v1/verify", **way).json() == expected
@@ -76,6 +80,17 @@ def test_frames_get_the_python_apis_decision(server, frames, toy):
         {"json": {"frames": list(map(text, frames)), "fps": 15}},
     ):
         assert server.http.post("/v1/verify", **way).json() == expected
+
+
+def test_the_curl_commands_in_the_docs(server, clip, frames, tmp_path):
+    shutil.copy(clip, tmp_path / "selfie.mp4")
+    for number, frame in enumerate(frames):
+        (tmp_path / f"frame{number:02}.jpg").write_bytes(frame)
+    page = (Path(__file__).parents[2] / "docs" / "http.md").read_text()
+    (block,) = re.findall(r"```bash\n(.*?)```", page, re.S)
+    for line in block.replace("http://127.0.0.1:8000", f"{server.url}").splitlines():
+        output = subprocess.check_output(["bash", "-c", f"{line} --noproxy '*'"], cwd=tmp_path)
+        assert json.loads(output)["is_live"], output
 
 
 def test_the_face_is_returned_only_if_it_is_asked_for_and_live(server, clip, toy):
