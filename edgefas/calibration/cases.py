@@ -5,8 +5,9 @@ faces, since that stage also confirms tracks that the first finds clear. The fir
 only routes: it may be made to pass more faces on to the second, and never to let more in.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -30,24 +31,35 @@ _ROUTING_MARGIN = 0.01
 """A share of a distance. It covers the rounding of a FeatureTable's features to FP16."""
 
 
-def require_faces(count: int, what: str) -> None:
+def require_faces(count: int, what: str, minimum: int = MIN_FACES) -> None:
     """Check that there are enough faces to fit on.
 
     Args:
         count: How many there are.
         what: What the message calls them, such as "live faces".
+        minimum: How many are needed.
 
     Raises:
-        InputError: There are fewer than MIN_FACES.
+        InputError: There are fewer.
     """
-    if count < MIN_FACES:
+    if count < minimum:
         raise InputError(
-            f"The data has {count} usable {what} to fit on, and needs at least {MIN_FACES}. Add "
+            f"The data has {count} usable {what} to fit on, and needs at least {minimum}. Add "
             "more, in a folder named for their class."
         )
 
 
-def _with_thresholds(stage: Bundle, views: int, **changes: Any) -> Bundle:
+def with_thresholds(stage: Bundle, views: int, **changes: Any) -> Bundle:
+    """Change a stage's thresholds for one number of views.
+
+    Args:
+        stage: The stage.
+        views: 1 for faces alone, 2 for faces with their surroundings.
+        **changes: New values for fields of `Thresholds`.
+
+    Returns:
+        The changed stage, whose spoof threshold is never above its live threshold.
+    """
     thresholds = list(stage.description.thresholds)
     values = dict(thresholds[views - 1]) | changes
     values["spoof_logit"] = min(values["spoof_logit"], values["live_logit"])
@@ -105,7 +117,7 @@ class Case:
         self._notes: list[tuple[str, NDArray[np.bool_], Callable[[Face], bool]]] = []
 
     def _set(self, **changes: Any) -> None:
-        stage = _with_thresholds(self.bundle.stages[-1], self.views, **changes)
+        stage = with_thresholds(self.bundle.stages[-1], self.views, **changes)
         self.bundle = with_last_stage(self.bundle, stage)
 
     def _route(self, min_logit: float = -FARTHEST, max_distance: float = FARTHEST) -> None:
@@ -115,27 +127,42 @@ class Case:
         # The first stage may judge some of these faces on another number of views.
         for views in {self.views, *(item.views for item in self._scores)}:
             limits = self.bundle.description.thresholds[views - 1]
-            self.bundle = _with_thresholds(
+            self.bundle = with_thresholds(
                 self.bundle,
                 views,
                 live_logit=max(limits.live_logit, min_logit),
                 max_distance=min(limits.max_distance, max_distance),
             )
 
-    def _loosest_distance(self) -> float:
-        """Return the present distance limit, lowered if it now lets more known attacks in."""
+    def _loosen_distance(self, is_new_data: bool) -> None:
+        """Apply the default rule, as far as it lets no more remembered or labelled attacks in."""
         stage = self.bundle.stages[-1]
-        policy = _with_thresholds(stage, self.views, max_distance=FARTHEST).policy()
-        known = known_scores(stage, self.views)
-        passing = sorted(item.distance for item in known if policy.judge(item).is_live)
-        limits = [distance * (1 - _MARGIN) for distance in passing[self._known_to_pass :]]
-        return min([stage.description.thresholds[self.views - 1].max_distance, *limits])
+        present = stage.description.thresholds[self.views - 1].max_distance
+        policy = with_thresholds(stage, self.views, max_distance=FARTHEST).policy()
 
-    def set_confidence(self, goals: Goals) -> None:
+        def passing(attacks: Iterable[FaceScores]) -> list[float]:
+            return sorted(item.distance for item in attacks if policy.judge(item).is_live)
+
+        known = passing(known_scores(stage, self.views))[self._known_to_pass :]
+        own = passing(item.last for item in compress(self._scores, ~self.live))
+        cap = min([FARTHEST, *known, *(d for d in own if d > present)]) * (1 - _MARGIN)
+        rate = DEFAULT_REJECT_RATE
+        found = upper_quantile(self._distances[self.live], self._tracks[self.live], rate)
+        # The limit is never tightened, since that turns more people away.
+        self._set(max_distance=max(present, min(found.value, cap)))
+        note = f"the target is that at most {rate:.1%} of live faces are unfamiliar."
+        if found.value > max(present, cap):
+            note += " The threshold is tighter, to keep attacks out."
+        elif is_new_data:
+            note = _describe_bound(found, rate, "live faces are unfamiliar")
+        self._notes.append((note, self.live, _is_unfamiliar))
+
+    def set_confidence(self, goals: Goals, is_new_data: bool = True) -> None:
         """Set the distance past which a face is unfamiliar.
 
         Args:
             goals: Gives the rule: a constant, a quantile of all faces, or a rate of live faces.
+            is_new_data: False if the Gaussians were fitted to these faces, so that no bound holds.
 
         Raises:
             InputError: There are too few faces for the rule.
@@ -154,13 +181,13 @@ class Case:
             self._route(max_distance=min(unfamiliar, default=FARTHEST) * (1 - _ROUTING_MARGIN))
             note = f"the target is that the least confident {goals.quantile:.1%} are unfamiliar."
             self._notes.append((note, all_faces, _is_unfamiliar))
-        elif goals.reject_rate or goals.uses_default_rate:
+        elif goals.uses_default_rate:
+            if self.live.any():
+                self._loosen_distance(is_new_data)
+        elif rate := goals.reject_rate:
             require_faces(self.live.sum(), "live faces")
-            rate = goals.reject_rate or DEFAULT_REJECT_RATE
             found = upper_quantile(self._distances[self.live], self._tracks[self.live], rate)
-            # With no rate given, the limit is not tightened, since that turns more people away.
-            floor = 0 if goals.reject_rate else self._loosest_distance()
-            self._set(max_distance=max(found.value, floor))
+            self._set(max_distance=found.value)
             note = _describe_bound(found, rate, "live faces are unfamiliar")
             self._notes.append((note, self.live, _is_unfamiliar))
 
@@ -172,17 +199,19 @@ class Case:
                 rate).
 
         Raises:
-            InputError: There are too few live faces or attacks, or the attacks score no lower.
+            InputError: There are too few live faces or attacks.
         """
         require_faces(self.live.sum(), "live faces")
         require_faces((~self.live).sum(), "attacks")
         live, attacks = self._logits[self.live], self._logits[~self.live]
         stages = len(self.bundle.stages)
         found = upper_quantile(attacks, self._tracks[~self.live], apcer, stages)
-        slope, offset = fit_probability(live.tolist(), attacks.tolist())
+        limits = self.bundle.stages[-1].description.thresholds[self.views - 1]
+        line = fit_probability(live.tolist(), attacks.tolist())
+        slope, offset = line or (limits.slope, limits.offset)
         # However easy the site's attacks are, stay above even odds and the known attacks.
         known = passing_logits(
-            _with_thresholds(self.bundle.stages[-1], self.views, live_logit=-1e9), self.views
+            with_thresholds(self.bundle.stages[-1], self.views, live_logit=-1e9), self.views
         )
         threshold = max(found.value, -offset / slope, *known[self._known_to_pass :])
         self._set(live_logit=threshold + _MARGIN, slope=slope, offset=offset)
@@ -191,6 +220,8 @@ class Case:
         note = _describe_bound(found, apcer, "attacks pass", stages)
         if threshold > found.value:
             note += " The threshold is stricter, to keep out attacks that the data lacks."
+        if line is None:
+            note += " These attacks score as high as the live faces, so few people will get in."
         self._notes.append((note, ~self.live, lambda face: face.is_live))
 
     def _route_attacks(self) -> None:

@@ -1,4 +1,4 @@
-"""Changes a bundle's Gaussians and thresholds to suit a site's faces."""
+"""Changes a bundle's logits, Gaussians and thresholds to suit a site's faces."""
 
 from dataclasses import replace
 
@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from edgefas.bundle import Bundle
 from edgefas.calibration.cases import CASES, MIN_FACES, Case, require_faces, with_last_stage
 from edgefas.calibration.checks import Baseline
+from edgefas.calibration.learning import Recapture, learn_site
+from edgefas.calibration.screening import scores_as_attack
 from edgefas.calibration.tracks import set_aside
 from edgefas.data.samples import LIVE, UNKNOWN_ATTACK, label_named
 from edgefas.errors import InputError
@@ -16,6 +18,8 @@ from edgefas.fitting.gaussians import adapt_gaussian, add_gaussian
 from edgefas.fitting.lineage import ADDED, added_attacks
 from edgefas.pipeline.policy import GaussianName
 
+_STRENGTHS = (1, 0.3, 0.1, 0.03)
+_MIN_TO_LEARN = 3
 _MIN_CLAIMED = 0.9
 """A kind that was added before gets no new Gaussian if its own are nearest to this share of it."""
 
@@ -36,7 +40,9 @@ def _with_new_attack(stage: Bundle, table: FeatureTable, label: str) -> Bundle:
     return replace(stage.changed(gaussians=named), gaussians=gaussians)
 
 
-def _adapted(stage: Bundle, table: FeatureTable, tracks: NDArray[np.intp]) -> Bundle:
+def _adapted(
+    stage: Bundle, table: FeatureTable, tracks: NDArray[np.intp], strength: float
+) -> Bundle:
     gaussians, labels = list(stage.gaussians), table.labels
     for index, name in enumerate(stage.description.gaussians):
         for view in range(len(gaussians)):
@@ -44,20 +50,42 @@ def _adapted(stage: Bundle, table: FeatureTable, tracks: NDArray[np.intp]) -> Bu
             if rows.any():
                 count = len(np.unique(tracks[rows]))
                 gaussians[view] = adapt_gaussian(
-                    gaussians[view], index, table[rows].of_view(view), count
+                    gaussians[view], index, table[rows].of_view(view), count, strength
                 )
     return replace(stage, gaussians=tuple(gaussians))
 
 
+def _adapted_safely(
+    bundle: Bundle, table: FeatureTable, tracks: NDArray[np.intp], baseline: Baseline
+) -> tuple[Bundle, str]:
+    """Move the Gaussians as far towards the site as harms no verdict."""
+    # Only the last stage moves, since a first stage that moved could let more in unchecked.
+    stage, faces = bundle.stages[-1], table.stages[-1]
+    for strength in _STRENGTHS:
+        moved = with_last_stage(bundle, _adapted(stage, faces, tracks, strength))
+        if replace(baseline, original=bundle).allows(moved, table):
+            return moved, f"Adapted the Gaussians to {len(table)} faces."
+    return bundle, "The Gaussians were not adapted, since that made the verdicts worse."
+
+
+def _needs_learning(bundle: Bundle, table: FeatureTable, apcer: float | None) -> bool:
+    """Say whether a threshold alone would keep the attacks out only by turning most people away."""
+    if not apcer or table.live.all() or not table.live.any():
+        return False
+    logits = np.array([item.last.logit for item in table.scores(bundle)])
+    return bool(np.median(logits[table.live]) <= np.quantile(logits[~table.live], 1 - apcer))
+
+
 def fit_site(
-    baseline: Baseline, table: FeatureTable, tracks: NDArray[np.intp]
+    baseline: Baseline, table: FeatureTable, tracks: NDArray[np.intp], recapture: Recapture
 ) -> tuple[Bundle, list[str]]:
-    """Fit a bundle's Gaussians and thresholds to a site.
+    """Fit a bundle's logits, Gaussians and thresholds to a site.
 
     Args:
         baseline: The bundle to build on, and what is asked for.
         table: The outputs of each of its stages on the site's faces.
         tracks: Each face's track.
+        recapture: Makes synthetic attacks from live faces.
 
     Returns:
         The changed bundle, and sentences on what was changed and which rates hold.
@@ -78,25 +106,36 @@ def fit_site(
         )
         bundle = replace(first, second=second[0] if second else None)
         notes.append(ADDED.format(label) if is_new else f"It knew {label} already.")
-    if goals.adapt:
-        # Faces that a Gaussian was fitted on lie too near to it, so thresholds are set on others.
-        used = set_aside(table.labels, tracks, 0.5)
-        # Only the last stage moves, since a first stage that moved could let more in unchecked.
-        stage = _adapted(bundle.stages[-1], table.stages[-1][used], tracks[used])
-        bundle, table, tracks = with_last_stage(bundle, stage), table[~used], tracks[~used]
-        notes.append(f"Adapted the Gaussians to {used.sum()} faces.")
+    is_new_data = True
+    if goals.learns or _needs_learning(bundle, table, goals.apcer):
+        usable = ~np.isnan(scores_as_attack(bundle, table))
+        if (usable & ~table.live).sum() < _MIN_TO_LEARN:
+            require_faces((usable & table.live).sum(), "live faces", _MIN_TO_LEARN)
+        # Faces that a stage was fitted on score too well, so a rate is set on others.
+        has_rate = goals.reject_rate or goals.apcer
+        used = set_aside(table.labels, tracks, 0.5) if has_rate else np.ones(len(table), bool)
+        unfitted = bundle.stages[-1].gaussians
+        if goals.adapt:
+            bundle, note = _adapted_safely(bundle, table[used], tracks[used], baseline)
+            notes.append(note)
+        bundle, learnt = learn_site(bundle, table[used], recapture, baseline)
+        notes += learnt
+        if has_rate:
+            table, tracks = table[~used], tracks[~used]
+        else:
+            is_new_data = bundle.stages[-1].gaussians is unfitted
 
     for views, name in enumerate(CASES[: original.description.views.count], 1):
         case = Case(bundle, table, tracks, views, baseline.known_to_pass(views))
         # Crops fit only the first case, and that is no reason to refuse them.
         counts = case.live.sum(), (~case.live).sum()
         live, attacks = (views == 1 or count >= MIN_FACES for count in counts)
-        if live or goals.min_confidence:
-            case.set_confidence(goals)
+        if live or goals.min_confidence or goals.uses_default_rate:
+            case.set_confidence(goals, is_new_data)
         if goals.apcer and live and attacks:
             case.set_decision(goals.apcer)
         bundle = case.bundle
         notes += case.notes()
-        if not live or (goals.apcer and not attacks):
+        if goals.sets_threshold and not (live and (attacks or not goals.apcer)):
             notes.append(f"{name}: too few such faces in the data to set every threshold.")
     return bundle, notes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from edgefas.bundle import Bundle
 from edgefas.calibration.goals import DEFAULT_REJECT_RATE, Goals
@@ -82,7 +83,8 @@ class WorseResultError(ModelError):
         return type(self), (self.checks,)
 
 
-def _let_in(bundle: Bundle, table: FeatureTable) -> int:
+def count_let_in(bundle: Bundle, table: FeatureTable) -> int:
+    """Return how many faces of `table` a Detector with `bundle` would call live."""
     return sum(face.is_live for face in table.judge(bundle))
 
 
@@ -122,6 +124,11 @@ class Baseline:
         rates = goals.reject_rate, DEFAULT_REJECT_RATE if goals.add_attacks else None
         return sum(binomial_quantile(faces, rate, _CHANCE_LEVEL) for rate in rates if rate)
 
+    def allows(self, bundle: Bundle, table: FeatureTable) -> bool:
+        """Say whether `bundle` is no worse on the faces of `table` and on the remembered ones."""
+        checks = chain(self.on_remembered(bundle), self.on_footage(bundle, table, "Fitted"))
+        return not any(check.is_worse for check in checks)
+
     def on_footage(self, bundle: Bundle, table: FeatureTable, which: str) -> Iterator[Check]:
         """Compare a result with the baseline on a site's faces.
 
@@ -136,16 +143,16 @@ class Baseline:
         if self.goals.quantile:
             return
         if len(live := table[table.live]):
-            before = _let_in(self.original, live)
+            before = count_let_in(self.original, live)
             limit = max(before - self._live_to_lose(len(live)), 0)
             yield Check(
-                f"{which} live faces", True, len(live), before, _let_in(bundle, live), limit
+                f"{which} live faces", True, len(live), before, count_let_in(bundle, live), limit
             )
         if len(attacks := table[~table.live]):
-            counts = [_let_in(each, attacks) for each in self._trusted]
+            counts = [count_let_in(each, attacks) for each in self._trusted]
             if self.goals.apcer:
                 counts.append(binomial_quantile(len(attacks), self.goals.apcer, _CHANCE_LEVEL))
-            after = _let_in(bundle, attacks)
+            after = count_let_in(bundle, attacks)
             yield Check(f"{which} attacks", False, len(attacks), counts[0], after, max(counts))
 
     def on_remembered(self, bundle: Bundle) -> Iterator[Check]:

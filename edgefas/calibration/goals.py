@@ -25,6 +25,8 @@ class Goals(Schema):
     """Whether the last stage's Gaussians move towards the site's faces."""
     add_attacks: tuple[str, ...] = ()
     """Labels in the data that get a Gaussian of their own."""
+    confirm_live: bool = False
+    """Whether footage is taken as live, and learnt, even where it scores as an attack."""
 
     @model_validator(mode="after")
     def _one_confidence_rule(self) -> "Goals":
@@ -38,6 +40,11 @@ class Goals(Schema):
     def sets_threshold(self) -> bool:
         """Whether an option says where a threshold must lie."""
         return any((self.reject_rate, self.quantile, self.min_confidence, self.apcer))
+
+    @property
+    def learns(self) -> bool:
+        """Whether the last stage is refitted. Each other option makes only its own change."""
+        return self.adapt or not (self.sets_threshold or self.add_attacks)
 
     @property
     def uses_default_rate(self) -> bool:

@@ -3,7 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,10 @@ from edgefas.bundle import Bundle, check_destination
 from edgefas.calibration.changes import fit_site
 from edgefas.calibration.checks import Baseline, Check, WorseResultError
 from edgefas.calibration.goals import Goals
+from edgefas.calibration.learning import Recapture, learn_site
 from edgefas.calibration.previous import previous_path, save_and_keep
-from edgefas.calibration.screening import refuse_attacks_as_live
+from edgefas.calibration.recaptures import make_recaptures
+from edgefas.calibration.screening import refuse_attacks_as_live, scores_as_attack
 from edgefas.calibration.tracks import number_tracks, set_aside
 from edgefas.data.reviews import is_reviewed, of_camera
 from edgefas.data.samples import CALIBRATION_FRAMES, LIVE, UNKNOWN_ATTACK
@@ -24,7 +27,7 @@ from edgefas.data.sources import load_samples
 from edgefas.errors import InputError
 from edgefas.fitting.features import FeatureTable
 from edgefas.fitting.lineage import added_attacks, descends_from, starting_point, with_account
-from edgefas.fitting.stages import extract_features
+from edgefas.fitting.stages import Networks
 from edgefas.results import Face
 
 log = logging.getLogger(__name__)
@@ -113,6 +116,49 @@ def _shift(stage: Bundle, table: FeatureTable) -> float | None:
     return float(np.median(ratios)) if ratios else None
 
 
+def calibrate_faces(baseline: Baseline, table: FeatureTable, recapture: Recapture) -> Calibration:
+    """Fit a bundle to a site's faces and check the result. Nothing is written.
+
+    Args:
+        baseline: The bundle to build on, and what is asked for.
+        table: The outputs of its stages on the faces.
+        recapture: Makes synthetic attacks from live faces.
+
+    Returns:
+        The new bundle, with its figures.
+
+    Raises:
+        InputError: The data does not suit the goals, or live footage scores as an attack.
+        WorseResultError: The result would let fewer people or more attacks in.
+    """
+    original, goals, tracks = baseline.original, baseline.goals, number_tracks(table)
+    if not (goals.quantile or goals.confirm_live):
+        refuse_attacks_as_live(original, table, tracks)
+    held = set_aside(table.labels, tracks, _HELD_BACK)
+    bundle, notes = fit_site(baseline, table[~held], tracks[~held], recapture)
+    on_footage = list(baseline.on_footage(bundle, table[held], "Held-back"))
+    checks = [*on_footage, *baseline.on_remembered(bundle)]
+    if any(check.is_worse for check in checks):
+        raise WorseResultError(checks)
+    before, after = (outcomes(b, table[held], not goals.quantile) for b in (original, bundle))
+
+    # A person who was labelled should get in, even if their track happened to be held back.
+    fitted = int((~held).sum())
+    has_errors = any(check.after != (check.faces if check.is_live else 0) for check in on_footage)
+    if has_errors and not goals.sets_threshold and goals.learns:
+        final, _ = learn_site(bundle, table, recapture, baseline)
+        if final is not bundle:
+            bundle, fitted = final, len(table)
+            checks = [*on_footage, *baseline.on_remembered(bundle)]
+            notes.append("Last, it learnt the held-back faces too. Their figures are from before.")
+    if poor := int(np.isnan(scores_as_attack(original, table[table.live])).sum()):
+        notes.append(f"{poor:,} faces fail a quality gate, which no calibration changes.")
+    if any(map(is_reviewed, table.samples)):
+        notes.append("Reviewed faces are those that were in doubt: rates hold for such faces only.")
+    shift = _shift(original.stages[-1], table.stages[-1])
+    return Calibration(with_account(bundle, fitted, notes), notes, shift, before, after, checks)
+
+
 def calibrate(
     data: StrPath | Sequence[StrPath],
     output: StrPath,
@@ -133,9 +179,10 @@ def calibrate(
     """Fit a model to a camera, and write the result to `output`.
 
     If `output` holds a bundle already, the calibration builds on it, and so keeps what it learnt.
-    Give at most one of `reject_rate`, `quantile` and `min_confidence`. With no goal, or with
-    `adapt` and none of these three, the confidence threshold is loosened if more than 5% of the
-    live faces are unfamiliar.
+    That bundle is kept, and `edgefas.restore` brings it back. With no goal, or with `adapt`, the
+    model learns the site's faces. Give at most one of `reject_rate`, `quantile` and
+    `min_confidence`. A result that lets fewer people or more attacks in is not written, unless a
+    goal asks for that trade.
 
     Args:
         data: Live footage, folders named by class, manifests or review stores.
@@ -145,7 +192,7 @@ def calibrate(
         frames_per_video: How many frames are taken from each video.
         camera: Of a review store's entries, use only those of this camera.
         overwrite: Start from `model` and replace the bundle at `output`, whatever it holds.
-        confirm_live: Take footage as live even if much of it scores as an attack.
+        confirm_live: Take footage as live, and learn it, even where it scores as an attack.
         reject_rate: The share of live faces that may be called unfamiliar, between 0 and 1.
         quantile: The share of all faces to call unfamiliar, between 0 and 1. It is for unlabelled
             footage, and goes with no other goal.
@@ -175,6 +222,7 @@ def calibrate(
             min_confidence=min_confidence,
             apcer=apcer,
             adapt=adapt,
+            confirm_live=confirm_live,
             add_attacks=add_attacks,  # type: ignore[arg-type]  # pydantic makes it a tuple.
         )
     except ValidationError as error:
@@ -199,27 +247,12 @@ def calibrate(
         raise InputError(
             f"{len(samples):,} frames are past the limit of {_MAX_FRAMES:,}. Give fewer."
         )
-    table = extract_features(original, samples, locator, every_face=True)
-    tracks = number_tracks(table)
-    if not (goals.quantile or confirm_live):
-        refuse_attacks_as_live(original, table, tracks)
-    held = set_aside(table.labels, tracks, _HELD_BACK)
-
+    networks = Networks(original)
+    table = networks.extract(samples, locator, every_face=True)
     baseline = Baseline(original, goals, named if descends_from(original, named) else None)
-    bundle, notes = fit_site(baseline, table[~held], tracks[~held])
-    checks = [
-        *baseline.on_footage(bundle, table[held], "Held-back"),
-        *baseline.on_remembered(bundle),
-    ]
-    if any(check.is_worse for check in checks):
-        raise WorseResultError(checks)
-    if any(map(is_reviewed, samples)):
-        notes.append("Reviewed faces are those that were in doubt: rates hold for such faces only.")
-    bundle = with_account(bundle, int((~held).sum()), notes)
-    previous = save_and_keep(bundle, output)
-    known = {LIVE, UNKNOWN_ATTACK, *(gaussian.name for gaussian in bundle.description.gaussians)}
+    result = calibrate_faces(baseline, table, partial(make_recaptures, networks))
+    described = result.bundle.description
+    known = {LIVE, UNKNOWN_ATTACK, *(gaussian.name for gaussian in described.gaussians)}
     for label in sorted(set(table.labels.tolist()) - known):
         log.info("The model has no Gaussian for %r. --add-attack gives it one.", label)
-    before, after = (outcomes(b, table[held], not goals.quantile) for b in (original, bundle))
-    shift = _shift(original.stages[-1], table.stages[-1])
-    return Calibration(bundle, notes, shift, before, after, checks, previous)
+    return replace(result, previous=save_and_keep(result.bundle, output))

@@ -25,7 +25,7 @@ def set_aside(
 ) -> NDArray[np.bool_]:
     """Choose a share of each label's tracks, the same at every call.
 
-    Where a label has too few tracks, that share of its last frames is chosen instead.
+    Where a label has too few tracks, that share of each one's last frames is chosen instead.
 
     Args:
         labels: Each face's label.
@@ -42,5 +42,6 @@ def set_aside(
         if wanted := int(share * len(own)):
             aside[rows] = np.isin(tracks[rows], own[:wanted])
         else:
-            aside[rows[len(rows) - int(share * len(rows)) :]] = True
+            for frames in (rows[tracks[rows] == track] for track in own):
+                aside[frames[len(frames) - int(share * len(frames)) :]] = True
     return aside

@@ -1,5 +1,6 @@
 """Fits Gaussians to features, adapts them and adds new ones, all in closed form."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -43,9 +44,9 @@ def fit_gaussians(
     return Gaussians(means, [(1 - _POOLED_SHARE) * c + _POOLED_SHARE * pooled + floor for c in own])
 
 
-def _covariances(gaussians: Gaussians) -> NDArray[np.float64]:
-    roots = np.linalg.inv(gaussians.factors.astype(np.float64))
-    return roots @ roots.swapaxes(1, 2)
+def _covariance(gaussians: Gaussians, index: int) -> NDArray[np.float64]:
+    root = np.linalg.inv(gaussians.factors[index].astype(np.float64))
+    return np.asarray(root @ root.T)
 
 
 def _with_gaussian(
@@ -57,8 +58,48 @@ def _with_gaussian(
     return Gaussians.from_factors(means, factors)
 
 
+def pooled_gaussian(
+    gaussians: Gaussians, chosen: Sequence[int]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Merge some Gaussians into one, in which each counts the same.
+
+    Args:
+        gaussians: One view's Gaussians.
+        chosen: The indices of those to merge.
+
+    Returns:
+        The mean and the whitening factor.
+    """
+    means = gaussians.means[list(chosen)].astype(np.float64)
+    offsets = means - means.mean(0)
+    within = np.mean([_covariance(gaussians, index) for index in chosen], 0)
+    return means.mean(0), whitening_factor(within + offsets.T @ offsets / len(means))
+
+
+def widen_gaussian(
+    gaussians: Gaussians, index: int, features: NDArray[np.floating], share: float
+) -> Gaussians:
+    """Stretch one Gaussian towards some faces, and return the whole set.
+
+    Its mean stays and no direction narrows, so no face's distance to it grows.
+
+    Args:
+        gaussians: One view's Gaussians.
+        index: The one to stretch.
+        features: (N, D) features of the faces.
+        share: How much of their spread about its mean is added to its covariance.
+    """
+    offsets = features.astype(np.float64) - gaussians.means[index]
+    covariance = _covariance(gaussians, index) + share * offsets.T @ offsets / len(offsets)
+    return _with_gaussian(gaussians, index, gaussians.means[index], whitening_factor(covariance))
+
+
 def adapt_gaussian(
-    gaussians: Gaussians, index: int, features: NDArray[np.floating], tracks: int
+    gaussians: Gaussians,
+    index: int,
+    features: NDArray[np.floating],
+    tracks: int,
+    strength: float = 1,
 ) -> Gaussians:
     """Move one Gaussian towards a site's faces, and return the whole set.
 
@@ -70,11 +111,12 @@ def adapt_gaussian(
         index: The one to move.
         features: (N, D) features of the site's faces of that class.
         tracks: How many tracks they come from. With more tracks, the faces count more.
+        strength: Below 1, they count for less.
     """
-    worth = min(len(features), _FACES_PER_TRACK * tracks)
+    worth = strength * min(len(features), _FACES_PER_TRACK * tracks)
     share = worth / (worth + _PRIOR_FACES)
     old, site = gaussians.means[index], features.mean(0, dtype=np.float64)
-    before = _covariances(gaussians)[index]
+    before = _covariance(gaussians, index)
     covariance = (
         (1 - share) * before
         + share * (features - site).T @ (features - site) / len(features)
@@ -112,7 +154,7 @@ def add_gaussian(
         )
     mean = features.mean(0, dtype=np.float64)
     spread = (features - mean).T @ (features - mean) / len(features)
-    factor = whitening_factor(_covariances(gaussians)[live] + _OWN_SPREAD * spread)
+    factor = whitening_factor(_covariance(gaussians, live) + _OWN_SPREAD * spread)
     if len(live_features):
         to_new = np.square((live_features - mean) @ factor.T).sum(1).clip(1e-9)
         distances = gaussians.distances(live_features)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgefas.errors import InputError
 from edgefas.pipeline.policy import Thresholds
 from edgefas.pipeline.scores import FaceScores
 
@@ -42,7 +41,7 @@ def fit_thresholds(
     )
 
 
-def fit_probability(live: Sequence[float], attacks: Sequence[float]) -> tuple[float, float]:
+def fit_probability(live: Sequence[float], attacks: Sequence[float]) -> tuple[float, float] | None:
     """Fit Platt scaling, which turns a logit into a probability, for equally likely classes.
 
     Platt's softened targets keep the slope finite where the classes do not overlap.
@@ -52,10 +51,7 @@ def fit_probability(live: Sequence[float], attacks: Sequence[float]) -> tuple[fl
         attacks: The logits of attacks.
 
     Returns:
-        The slope and the offset.
-
-    Raises:
-        InputError: The attacks score no lower than the live faces.
+        The slope and the offset, or None if the attacks score no lower than the live faces.
     """
     design = np.column_stack([[*live, *attacks], np.ones(len(live) + len(attacks))])
     counts = len(live), len(attacks)
@@ -66,6 +62,4 @@ def fit_probability(live: Sequence[float], attacks: Sequence[float]) -> tuple[fl
         p = (1 + np.tanh(design @ line / 2)) / 2
         curvature = design.T @ (design * (weights * p * (1 - p))[:, None]) + 1e-6 * np.eye(2)
         line -= np.linalg.solve(curvature, design.T @ (weights * (p - targets)))
-    if not line[0] > 0:
-        raise InputError("The attacks score no lower than the live faces. Check the labels.")
-    return float(line[0]), float(line[1])
+    return (float(line[0]), float(line[1])) if line[0] > 0 else None

@@ -1,6 +1,7 @@
 """What each goal does to each stage."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,20 +12,26 @@ from edgefas import InputError
 from edgefas.calibration.changes import fit_site
 from edgefas.calibration.checks import Baseline
 from edgefas.calibration.goals import Goals
+from edgefas.calibration.recaptures import make_recaptures
 from edgefas.calibration.screening import refuse_attacks_as_live
 from edgefas.calibration.tracks import number_tracks
 from edgefas.fitting.known_attacks import known_scores, select_known_attacks
+from edgefas.fitting.stages import Networks
 from tests.toy_stages import with_limits
 
 
 def fit(bundle, table, model=None, **goals):
-    return fit_site(Baseline(bundle, Goals(**goals), model), table, number_tracks(table))[0]
+    recapture = partial(make_recaptures, Networks(bundle))
+    return fit_site(
+        Baseline(bundle, Goals(**goals), model), table, number_tracks(table), recapture
+    )[0]
 
 
 def relabelled(table, rows, label):
     samples = table.samples.copy()
     samples[rows] = [replace(sample, label=label) for sample in samples[rows]]
-    return replace(table, samples=samples)
+    second = table.second and replace(table.second, samples=samples)
+    return replace(table, samples=samples, second=second)
 
 
 def with_noisy_logits(table, seed):

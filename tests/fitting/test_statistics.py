@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom, norm
 
-from edgefas import Gaussians, InputError
+from edgefas import Gaussians
 from edgefas.calibration.tracks import set_aside
 from edgefas.fitting.bounds import CERTAINTY, tracks_needed, upper_quantile
 from edgefas.fitting.gaussians import adapt_gaussian, add_gaussian, fit_gaussians
@@ -63,8 +63,7 @@ def test_platt_scaling_finds_the_true_odds_whatever_the_class_sizes():
     )
     assert fit_probability(live, attacks) == pytest.approx((2, -6), rel=0.02)
     assert np.isfinite(fit_probability([30] * 10, [-30] * 10)).all()
-    with pytest.raises(InputError, match="labels"):
-        fit_probability(attacks, live)
+    assert fit_probability(attacks, live) is None
 
 
 def covariance(gaussians, index):
