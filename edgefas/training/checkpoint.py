@@ -52,6 +52,28 @@ class Checkpoint:
             file.write(data)
 
     @classmethod
+    def of_run(cls, path: Path, identity: str) -> "Checkpoint":
+        """Read the checkpoint from which a run resumes.
+
+        Args:
+            path: The checkpoint's file.
+            identity: The run's settings and data, as text.
+
+        Returns:
+            The saved state.
+
+        Raises:
+            InputError: The file is no checkpoint, or belongs to another run.
+        """
+        saved = cls.load(path)
+        if saved.identity != identity:
+            raise InputError(
+                f"{path} belongs to a run with other data or settings. Choose another output, or "
+                "delete that file to start again."
+            )
+        return saved
+
+    @classmethod
     def load(cls, path: Path) -> "Checkpoint":
         """Read the checkpoint at `path`.
 

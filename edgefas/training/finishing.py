@@ -6,6 +6,7 @@ The Gaussians and thresholds are fitted on the exported graph, since that is wha
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from edgefas.pipeline.locator import Locator
 from edgefas.pipeline.policy import MIN_FACE_SIZE, Gates, GaussianName, Thresholds
 from edgefas.pipeline.scores import Correction
 from edgefas.training.classes import NEAREST_ATTACK
+from edgefas.training.descent import describe_descent
 from edgefas.training.export import trace
 from edgefas.training.model import Objective
 from edgefas.training.recipe import Recipe
@@ -83,6 +85,18 @@ def view_gaussians(
     )
 
 
+def _with_one_covariance(
+    gaussians: Gaussians, features: NDArray[np.float32], members: NDArray[np.int64]
+) -> Gaussians:
+    """Give every Gaussian the pooled covariance.
+
+    A frozen network's live Gaussian holds only a site's few people. It would be the narrowest, so a
+    new person would lie nearer to an attack's.
+    """
+    pooled = fit_gaussians(features - gaussians.means[members], np.zeros_like(members), 1)
+    return Gaussians.from_factors(gaussians.means, pooled.factors.repeat(gaussians.count, 0))
+
+
 def _gaussians(stage: TrainedStage, graph: bytes) -> tuple[Gaussians, ...]:
     model, sampler = stage
     recipe = model.recipe
@@ -98,23 +112,23 @@ def _gaussians(stage: TrainedStage, graph: bytes) -> tuple[Gaussians, ...]:
         if model.gaussians is not None and not recipe.ca_fas.refit:
             means, factors = model.gaussians.means[view], model.gaussians.factors()[view]
             trained = Gaussians.from_factors(means.detach().numpy(), factors.detach().numpy())
-        chosen = views == view
-        result.append(
-            view_gaussians(features[chosen], members[chosen], len(sampler.classes.names), trained)
-        )
+        examples = features[views == view], members[views == view]
+        fitted = view_gaussians(*examples, len(sampler.classes.names), trained)
+        result.append(_with_one_covariance(fitted, *examples) if recipe.is_frozen else fitted)
     return tuple(result)
 
 
-def _card(recipe: Recipe, faces: Sequence[LocatedFace], note: str) -> str:
+def _card(recipe: Recipe, faces: Sequence[LocatedFace], note: str, locator: StrPath | None) -> str:
     """Write the model card in Markdown."""
     preface = read_text(recipe.card).strip() if recipe.card else ""
     counts = Counter((f.sample.split, f.sample.source, f.sample.label) for f in faces)
     rows = [f"| {' | '.join(map(str, (*key, count)))} |" for key, count in sorted(counts.items())]
     table = "\n".join(["| Split | Source | Label | Faces |", "|---|---|---|---|", *rows])
     settings = recipe.model_dump_json(indent=2, exclude={"card": True, "teacher": {"checkpoint"}})
+    descent = "\n".join(f"- {line}" for line in describe_descent(recipe, locator))
     return (
-        f"# {recipe.name}\n\n{preface}\n\n## Faces\n\n{table}\n\n## Thresholds\n\n{note}\n\n"
-        f"## Recipe\n\n```json\n{settings}\n```\n"
+        f"# {recipe.name}\n\n{preface}\n\n## Descends from\n\n{descent}\n\n## Faces\n\n{table}\n\n"
+        f"## Thresholds\n\n{note}\n\n## Recipe\n\n```json\n{settings}\n```\n"
     )
 
 
@@ -130,6 +144,18 @@ def _note(recipe: Recipe, faces: Sequence[LocatedFace]) -> str:
     )
     count = sum(face.sample.split == "val" for face in faces)
     return f"Set on {count:,} validation faces, with the aims to pass at most {apcers}, and {aim}."
+
+
+def _widened(bundle: Bundle, margin: float) -> Bundle:
+    """Multiply the distance past which the last stage calls a face unfamiliar."""
+    if bundle.second:
+        return replace(bundle, second=_widened(bundle.second, margin))
+    return bundle.changed(
+        thresholds=[
+            limits.model_copy(update={"max_distance": margin * limits.max_distance})
+            for limits in bundle.description.thresholds
+        ]
+    )
 
 
 def _draft(stage: TrainedStage, card: str, note: str, gates: Gates, graph: bytes) -> Bundle:
@@ -166,6 +192,9 @@ def make_bundle(
         faces: The training and the validation split.
         locator: A locator's ONNX file, or None for the built-in one.
 
+    Returns:
+        The bundle, which is not yet written.
+
     Raises:
         ModelError: A precision variant has drifted from the float network.
         InputError: The validation faces are too poor to set thresholds on.
@@ -176,7 +205,7 @@ def make_bundle(
     locate = CpuLocator(Locator.load(locator), MIN_FACE_SIZE)
     face_views = list(cut_faces(spread_over(validation, MAX_FACES), recipe.views, locate))
     float_stages: list[FloatStage] = []
-    for stage, card in zip(stages, (_card(recipe, faces, note), ""), strict=False):
+    for stage, card in zip(stages, (_card(recipe, faces, note, locator), ""), strict=False):
         views = stage.model.recipe.views
         batches = stage.sampler.batches(min(_CALIBRATION_SAMPLES, recipe.fit_samples))
         float_stages.append(
@@ -189,7 +218,8 @@ def make_bundle(
         )
 
     def finish(draft: Bundle) -> Bundle:
-        return with_thresholds(draft, extract_features(draft, validation, locator), recipe.targets)
+        table, targets = extract_features(draft, validation, locator), recipe.targets
+        return _widened(with_thresholds(draft, table, targets), targets.distance_margin)
 
     bundle, parities = build_bundle(float_stages, recipe.precision, finish)
     for parity in parities:

@@ -88,12 +88,7 @@ def _resume(path: Path, identity: str, model: nn.Module, optimizer: torch.optim.
     """Load the checkpoint at `path` if there is one, and return how many steps are done."""
     if not path.exists():
         return 0
-    saved = Checkpoint.load(path)
-    if saved.identity != identity:
-        raise InputError(
-            f"{path} belongs to a run with other data or settings. Choose another output, or "
-            "delete that file to start again."
-        )
+    saved = Checkpoint.of_run(path, identity)
     model.load_state_dict(saved.model)
     optimizer.load_state_dict(optimizer.state_dict() | {"state": saved.optimizer})
     log.info("Resuming from step %d", saved.step)

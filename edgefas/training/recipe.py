@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import Field, FilePath, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    Field,
+    FilePath,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+)
 
 from edgefas._helpers.schema import Schema, explain
 from edgefas._helpers.yaml_files import read_yaml
@@ -85,6 +93,13 @@ class Targets(Schema):
     """The share of live faces that the second stage may take for masks."""
     surroundings: Annotated[float, Field(ge=1)] = 1
     """The surroundings that a face needs, in face sizes. With less, the face is judged alone."""
+    distance_margin: Annotated[float, Field(ge=1)] = 1
+    """Multiplies the distance past which the last stage calls a face unfamiliar."""
+    min_lead: Share | None = 0.2
+    """By how much the share of live faces let in must exceed the share of attacks let in.
+
+    A model below it is useless, and is not written. A model that guesses has a lead near 0.
+    """
 
 
 class Distillation(Schema):
@@ -103,8 +118,8 @@ class Distillation(Schema):
 class Tuning(Schema):
     """How a transformer is fine-tuned without losing what its pretraining taught it."""
 
-    blocks: PositiveInt = 4
-    """How many of its last blocks are trained."""
+    blocks: NonNegativeInt = 4
+    """How many of its last blocks are trained. With 0 only its heads are: see `frozen.py`."""
     anchor: tuple[NonNegativeFloat, NonNegativeFloat] = (0.5, 2.0)
     """For each view, the weight of keeping its features near the pretrained network's."""
     features: PositiveInt = 256
@@ -173,6 +188,11 @@ class Recipe(Schema):
     second: SecondStage | None = None
     """The second stage, which is asked about the faces that this one does not find clear."""
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the network is a transformer of which only the heads are trained."""
+        return self.tuning is not None and self.tuning.blocks == 0
+
     def of_second_stage(self) -> "Recipe | None":
         """Return the second stage's own recipe, or None if there is no second stage."""
         if self.second is None:
@@ -200,12 +220,17 @@ def built_in_recipes() -> list[str]:
     return sorted(path.stem for path in _BUILT_IN.glob("*.yaml"))
 
 
-def load_recipe(name: str, changes: Sequence[str] = ()) -> Recipe:
+def load_recipe(name: str, changes: Sequence[str] = (), title: str | None = None) -> Recipe:
     """Read a recipe, apply changes to it and validate it.
 
     Args:
         name: The name of a built-in recipe, or the path of a YAML file.
         changes: Settings to replace, each written like `schedule.steps=100`.
+        title: The model's name, unless a change or the user's own file gives one. A copy of a
+            built-in recipe does not count, so that only the shipped model is called "starter".
+
+    Returns:
+        The recipe.
 
     Raises:
         InputError: There is no such recipe, or a key or a value is wrong.
@@ -215,6 +240,8 @@ def load_recipe(name: str, changes: Sequence[str] = ()) -> Recipe:
         raise InputError(f"No recipe {name!r}. Give a file, or {', '.join(built_in_recipes())}.")
     try:
         settings: Any = read_yaml(path)
+        if title and settings.get("name") in (None, *built_in_recipes()):
+            settings["name"] = title
         for change in changes:
             key, equals, value = change.partition("=")
             if not equals:

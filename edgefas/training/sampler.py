@@ -151,14 +151,15 @@ class Sampler:
             patch = variety.medical_mask(patch, rng)
         return variety.side_light(patch, rng) if rng.random() < 0.16 else patch
 
-    def batches(self, count: int, size: int = 16) -> Iterator[Example]:
+    def batches(self, count: int, size: int = 16, seed: int = 0) -> Iterator[Example]:
         """Yield the same examples at every call, in batches in which each field is an array.
 
         Args:
             count: The number of examples. It is rounded up to whole batches.
             size: The number of examples in a batch.
+            seed: Another seed gives other examples.
         """
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(seed)
         for _ in range(0, count, size):
             columns: Any = zip(*(self(rng) for _ in range(size)), strict=True)
             yield Example._make(map(np.array, columns))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,21 @@ from edgefas._helpers.files import StrPath
 from edgefas.backends.cpu import CpuLocator
 from edgefas.bundle import Bundle
 from edgefas.data.faces import LocatedFace, cut_faces, require_both_classes
-from edgefas.data.samples import Sample, with_splits
-from edgefas.errors import InputError
+from edgefas.data.samples import Sample
+from edgefas.evaluation.summary import Summary
 from edgefas.fitting.lineage import check_training_destination
 from edgefas.pipeline.locator import Locator
 from edgefas.pipeline.policy import MIN_FACE_SIZE
+from edgefas.training.acceptance import refuse_useless, validation_summary
 from edgefas.training.checkpoint import Checkpoint, checkpoint_of
+from edgefas.training.descent import recipe_of
 from edgefas.training.finishing import TrainedStage, make_bundle
+from edgefas.training.frozen import fit_frozen
 from edgefas.training.loop import autocast, fit, is_leader
 from edgefas.training.model import Objective, SpoofNetwork
 from edgefas.training.recipe import Recipe
 from edgefas.training.sampler import Sampler
+from edgefas.training.splits import training_samples
 from edgefas.training.transformer import TransformerNetwork, TransformerObjective
 
 log = logging.getLogger(__name__)
@@ -60,10 +64,7 @@ def load_network(checkpoint: Path) -> SpoofNetwork | TransformerNetwork:
         InputError: The file is not such a checkpoint.
     """
     saved = Checkpoint.load(checkpoint)
-    try:
-        recipe = Recipe.model_validate(json.loads(saved.identity)["recipe"])
-    except (ValueError, KeyError) as error:
-        raise InputError(f"{checkpoint} is not a checkpoint of `edgefas train`.") from error
+    recipe = recipe_of(saved, checkpoint)
     network = (TransformerNetwork if recipe.tuning else SpoofNetwork)(recipe, False)
     weights = saved.model.items()
     network.load_state_dict(
@@ -83,6 +84,9 @@ def train_stage(
         checkpoint: The file that the state is saved to and resumed from.
         teacher: A trained network to distil from, if any.
 
+    Returns:
+        The trained network, with the source of its examples.
+
     Raises:
         InputError: The backbone cannot be loaded, or the checkpoint belongs to another run.
         Error: Training diverged.
@@ -95,9 +99,13 @@ def train_stage(
     )
     torch.manual_seed(recipe.schedule.seed)
     is_new = not checkpoint.exists()
+    schedule, identity = recipe.schedule.for_samples(len(training)), _identity(recipe, training)
     model: Objective | TransformerObjective
     if recipe.tuning:
         model, on_step = TransformerObjective(recipe, recipe.pretrained and is_new), None
+        if recipe.is_frozen:
+            fit_frozen(model, sampler, schedule, checkpoint, identity)
+            return TrainedStage(model, sampler)
         if is_new:
             batches = sampler.batches(min(recipe.fit_samples, _EMBEDDING_SAMPLES))
             with autocast(torch.device("cpu")):
@@ -105,8 +113,7 @@ def train_stage(
     else:
         model = Objective(recipe, len(names), recipe.pretrained and is_new, teacher)
         on_step = model.on_step
-    schedule = recipe.schedule.for_samples(len(training))
-    fit(model, sampler, schedule, checkpoint, _identity(recipe, training), on_step)
+    fit(model, sampler, schedule, checkpoint, identity, on_step)
     return TrainedStage(model, sampler)
 
 
@@ -116,6 +123,7 @@ def train(
     recipe: Recipe,
     output: Path,
     locator: StrPath | None = None,
+    on_summary: Callable[[Summary], object] = lambda summary: None,
 ) -> Bundle | None:
     """Train a model and write its bundle. The same call again resumes an interrupted run.
 
@@ -126,6 +134,7 @@ def train(
         recipe: The settings of the run.
         output: The bundle to write. The checkpoints are kept beside it.
         locator: A locator's ONNX file, or None for the built-in one.
+        on_summary: Is given the model's figures on the validation split, also if it is useless.
 
     Returns:
         The bundle. Under torchrun, all processes but the first return None.
@@ -133,11 +142,12 @@ def train(
     Raises:
         InputError: A split lacks live faces or attacks, or `output` or its checkpoint belongs to
             another run.
-        ModelError: A precision variant has drifted from the float network.
+        ModelError: The model is useless, or a precision variant has drifted from the float network.
+            The checkpoints stay, and so does whatever `output` held.
         Error: Training diverged.
     """
     check_training_destination(output, checkpoint_of(output).exists())
-    usable = [sample for sample in with_splits(samples) if sample.split in ("train", "val")]
+    usable = training_samples(samples)
     locate = CpuLocator(Locator.load(locator), MIN_FACE_SIZE)
     faces = [views.face for views in cut_faces([*usable, *extra], recipe.views, locate)]
     for split in ("train", "val"):
@@ -154,5 +164,8 @@ def train(
     if not is_leader():
         return None
     bundle = make_bundle([first, second] if second else [first], faces, locator)
+    summary = validation_summary(bundle, usable, locator)
+    on_summary(summary)
+    refuse_useless(summary, recipe.targets.min_lead, output)
     bundle.save(output)
     return bundle

@@ -117,7 +117,16 @@ class TransformerObjective(nn.Module):
         """
         network = self.network
         parts = [network.pooled(network.frozen_tokens(normalise(pixels))) for pixels in batches]
-        pooled = torch.cat(parts).double()
+        self.set_embedding(torch.cat(parts))
+
+    @torch.no_grad()
+    def set_embedding(self, pooled: Tensor) -> None:
+        """Do the same as `fit_embedding`, from the backbone's outputs.
+
+        Args:
+            pooled: The results of `TransformerNetwork.pooled` on training views.
+        """
+        network, pooled = self.network, pooled.double()
         mean, spread = pooled.mean(0), pooled.std(0).clamp(min=1e-6)
         directions = torch.linalg.eigh(((pooled - mean) / spread).T.cov())[1].T.flip(0)
         weight = directions[: network.width] / spread

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -102,6 +103,11 @@ def test_train_export_and_teach(cli, data, tmp_path):
     model = tmp_path / "model.edgefas"
     done = cli("train", data / "a", "-o", model, "--json", *toy({"ca_fas.refit": False}))
     assert [g["name"] for g in done.records[0]["gaussians"]] == ["live", "replay"], done.err
+    (record,) = done.records
+    assert record["name"] == "model" and record["summary"]["attacks"]["let_in"] == 0
+    assert record["summary"]["live"]["share"] > 0.5
+    card = Bundle.load(model).card
+    assert card.startswith("# model\n") and "Locator: The built-in one" in card
     assert_learnt(model, data)
     assert_exported_faithfully(model, {"int8": 0.1, "fp32": 0.05, "fp16": 0.05})
 
@@ -116,10 +122,56 @@ def test_train_export_and_teach(cli, data, tmp_path):
         "schedule.steps": 3,
         "schedule.warmup_steps": 0,
         "teacher.checkpoint": checkpoint_of(model),
+        "targets.min_lead": "null",
     }
     taught = cli("train", data / "a", "-o", student, *toy(changes | {"frozen": 0.5}))
     assert re.search(r"teacher \d\.\d+, features \d", taught.err), taught.err
+    assert "Teacher: `model.edgefas.safetensors`" in Bundle.load(student).card
     assert_exported_faithfully(student, {"fp32": 1e-4, "fp16": 0.02})
+
+
+def test_a_useless_model_fails_and_loses_nothing(cli, data, tmp_path):
+    # The same pictures under both labels leave nothing to learn.
+    rows = [
+        f"{path},{label},{'val' if number % 3 else 'train'}"
+        for number, path in enumerate(sorted(data.glob("a/live/*.png")))
+        for label in ("live", "replay")
+    ]
+    (tmp_path / "m.csv").write_text("\n".join(["path,label,split", *rows]))
+    model = tmp_path / "door.edgefas"
+    command = "train", tmp_path / "m.csv", "-o", model
+    command += (*toy({"precision": "fp32", "schedule.steps": 12}),)
+    failed = cli(*command)
+    assert failed.status == 2 and "useless" in failed.err
+    assert failed.out.startswith("Live faces let in:") and not model.exists()
+
+    forced = cli(*command, "--set=targets.min_lead=null")
+    assert forced.status == 0 and "Resuming from step 12" in forced.err
+    written = model.read_bytes()
+    assert cli(*command, "--set=name=other").status == 2 and model.read_bytes() == written
+
+
+def test_a_frozen_backbone_learns_from_one_recording_of_each_class(cli, data, tmp_path):
+    for label in ("live", "replay"):
+        shutil.copytree(data / "a" / label, tmp_path / "site" / label / "only")
+    changes = ["backbone=test_vit", "pretrained=false", "views.size=48", "tuning.features=16"]
+    changes += ["augment={camera: false, low_quality: false}", "precision=fp32", "fit_samples=256"]
+    changes += ["schedule={steps: 16, batch: 16, weight_decay: 0.05}"]
+    model = tmp_path / "model.edgefas"
+    command = "train", tmp_path / "site", "--recipe=site", "-o", model
+    command += tuple(f"--set={change}" for change in changes)
+    done = cli(*command)
+    assert done.status == 0 and "the last quarter" in done.err, done.err
+    assert_learnt(model, data)
+
+    torch.manual_seed(0)
+    fresh = TransformerNetwork(load_recipe("site", changes), False).backbone.state_dict()
+    torch.testing.assert_close(load_network(checkpoint_of(model)).backbone.state_dict(), fresh)
+    bundle = Bundle.load(model)
+    for view in bundle.gaussians:
+        np.testing.assert_array_equal(*view.factors)
+    refused = cli(*command, "--set=schedule.seed=1")
+    assert refused.status == 2 and "other data or settings" in refused.err
 
 
 def test_two_stages(cli, data, tmp_path):
