@@ -152,9 +152,8 @@ class Stream:
         reader = Reader(address, status, decoder_for, self._arrived, self._paced)
         tracker = CameraTracker(name, self.detector, zone.holds if zone else None)
         camera = _CameraState(status, reader, tracker, rotate, zone)
-        if (
-            zone
-        ):  # It was drawn on the upright picture, and a poster outside it must raise no alert.
+        # A zone was drawn on the upright picture, and a poster outside it must raise no alert.
+        if zone:
             camera.rotation.finish()
         return camera
 
@@ -283,11 +282,8 @@ class Stream:
         yield from self._check_rotation(camera, frame)
 
     def _check_rotation(self, camera: _CameraState, frame: Frame) -> Iterator[Event]:
-        if any(track.valid_until for track in camera.status.tracks):
-            camera.rotation.finish()
-        if any(sighting.face.is_live for sighting in camera.tracker.sightings):
-            return
-        if turn := camera.rotation.look(camera.tracker.detector, frame, camera.position):
+        is_live = any(sighting.face.is_live for sighting in camera.tracker.sightings)
+        if turn := camera.rotation.look(camera.tracker.detector, frame, camera.position, is_live):
             setting = (camera.rotate + turn) % 360
             hint = f"its faces are not upright. Set `rotate: {setting}` for it in the site config"
             log.warning("%s: %s.", camera.status.name, hint)

@@ -25,7 +25,7 @@ def _turned_in_place(image: NDArray[np.uint8], rotate: int) -> Frame:
 
 
 class RotationCheck:
-    """Looks for faces in turned frames now and then, until the camera has shown a live face."""
+    """Looks for faces in turned frames now and then, until a live face has proved upright."""
 
     def __init__(self) -> None:
         self._due: float | None = None
@@ -36,13 +36,14 @@ class RotationCheck:
         """Stop looking, since the camera is upright."""
         self._due = math.inf
 
-    def look(self, detector: Detector, frame: Frame, now: float) -> int | None:
+    def look(self, detector: Detector, frame: Frame, now: float, is_live: bool) -> int | None:
         """Take the next frame.
 
         Args:
             detector: Its locator is used.
             frame: The frame as it was judged.
             now: Its time, in seconds.
+            is_live: Whether it shows a live face. Even one that is upside down can pass.
 
         Returns:
             Once, the degrees clockwise that would bring the faces upright. Otherwise None.
@@ -61,6 +62,9 @@ class RotationCheck:
         if rotate and self._streak >= _LOOKS_IN_A_ROW:
             self.finish()
             return rotate
+        if is_live and not rotate:
+            self.finish()
+            return None
         self._wait = _LOOK_SECONDS[0] if rotate else min(2 * self._wait, _LOOK_SECONDS[1])
         self._due = now + self._wait
         return None
