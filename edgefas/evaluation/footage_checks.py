@@ -30,7 +30,9 @@ def needed_rotation(detector: Detector, samples: Sequence[Sample]) -> int | None
     for number, sample in enumerate(2 * spread_over(samples, _FRAMES)):
         with suppress(InputError):  # The file may be gone since it was judged.
             frame = as_frame(read_sample(sample))
-            if degrees := check.look(detector, frame, number * _SECONDS_BETWEEN_LOOKS):
+            if degrees := check.look(
+                detector, frame, number * _SECONDS_BETWEEN_LOOKS, is_live=False
+            ):
                 return degrees
     return None
 
