@@ -27,8 +27,8 @@ Recapture = Callable[[FeatureTable], FeatureTable]
 
 
 class _Step(NamedTuple):
-    margin: float
-    """How many logits beyond the threshold the site's faces should lie. New frames lie nearer."""
+    margin_share: float
+    """How much of the full margin beyond the threshold is asked of the site's faces."""
     live_share: float
     attack_share: float
     """How far the live and the attack Gaussians are stretched, as `widen_gaussian` takes it."""
@@ -36,16 +36,19 @@ class _Step(NamedTuple):
 
 
 _STEPS = (
-    _Step(3, 0.1, 0.03, 1),
-    _Step(3, 0.1, 0, 30),
-    _Step(1.5, 0.02, 0, 30),
-    _Step(1, 0, 0, 100),
+    _Step(1, 0.1, 0.03, 1),
+    _Step(1, 0.1, 0, 30),
+    _Step(0.6, 0.02, 0, 30),
+    _Step(0.4, 0, 0, 100),
 )
 """The changes to try, boldest first. The first that helps and harms nothing is taken."""
+_MIN_MARGIN, _SURE_LOGIT = 2, 3
+"""New frames lie nearer to the threshold than fitted ones. So these are asked to lie this far
+beyond it, and live ones to reach the logit of a face that the model is sure of."""
 _SITE_WEIGHT = 10
 _MEMORY_MARGIN = 0.2
 _SLACK = 0.5
-"""The share of its distance from the threshold that a face on the right side may lose."""
+"""The share of its distance from the threshold that a remembered face may lose."""
 _NEAR_MISS = 1
 """A face within this many logits of the threshold shows that other frames will cross it."""
 _MAX_DOUBTFUL = 0.01
@@ -72,9 +75,9 @@ def _is_doubtful(stage: Bundle, item: FaceScores, is_live: bool) -> bool:
     )
 
 
-def _doubtful(stage: Bundle, faces: FeatureTable) -> NDArray[np.bool_]:
-    pairs = zip(faces.scores(stage), faces.live, strict=True)
-    return np.array([_is_doubtful(stage, item, is_live) for item, is_live in pairs], bool)
+def _doubtful(bundle: Bundle, faces: FeatureTable) -> NDArray[np.bool_]:
+    stage, pairs = bundle.stages[-1], zip(faces.scores(bundle), faces.live, strict=True)
+    return np.array([_is_doubtful(stage, item.last, is_live) for item, is_live in pairs], bool)
 
 
 def _count_right(bundle: Bundle, faces: FeatureTable) -> int:
@@ -104,14 +107,17 @@ def _widened(stage: Bundle, index: int, faces: FeatureTable, share: float) -> Bu
     return replace(stage, gaussians=tuple(gaussians))
 
 
-def _site_demands(stage: Bundle, faces: FeatureTable, margin: float) -> Iterator[Demand]:
+def _site_demands(bundle: Bundle, faces: FeatureTable, share: float) -> Iterator[Demand]:
     """Ask for each of a sample of faces to lie well on its own side of the threshold."""
     _, firsts, repeats = np.unique(faces.rows, return_index=True, return_counts=True)
     weights, faces = _SITE_WEIGHT * repeats / max(len(faces), 1), faces[firsts]
-    columns = faces.scores(stage), faces.features, faces.live, weights
+    stage, scores = bundle.stages[-1], [item.last for item in faces.scores(bundle)]
+    columns = scores, faces.stages[-1].features, faces.live, weights
     for item, features, is_live, weight in zip(*columns, strict=True):
         limits, direction = stage.description.thresholds[item.views - 1], 1 if is_live else -1
+        margin = share * max(_MIN_MARGIN, _SURE_LOGIT - limits.live_logit if is_live else 0)
         distance = direction * (limits.live_logit - item.logit) + margin
+        distance /= 1 - limits.first_stage_share  # That share of the logit does not move.
         yield Demand(features[: item.views], direction, distance, weight)
         if is_live and not _has_mask_head(stage):  # The face view's own logit has a veto.
             yield Demand(features[:1], 1, limits.min_face_logit - item.face_logit + margin, weight)
@@ -120,10 +126,8 @@ def _site_demands(stage: Bundle, faces: FeatureTable, margin: float) -> Iterator
 def _recapture_demands(stage: Bundle, recaptures: FeatureTable) -> Iterator[Demand]:
     """Ask for the recaptures not to rise with the live faces whose room they share."""
     for item, features in zip(recaptures.scores(stage), recaptures.features, strict=True):
-        gap = stage.description.thresholds[item.views - 1].live_logit - item.logit
-        weight = _SITE_WEIGHT / len(recaptures)
         if item.is_finite:
-            yield Demand(features[: item.views], -1, -_SLACK * max(gap, 0), weight)
+            yield Demand(features[: item.views], -1, 0, _SITE_WEIGHT / len(recaptures))
 
 
 def _memory_demands(stage: Bundle, weight: float) -> Iterator[Demand]:
@@ -144,6 +148,14 @@ def _memory_demands(stage: Bundle, weight: float) -> Iterator[Demand]:
                 for seen, gap in gaps if item.is_finite else ():
                     distance = max(_MEMORY_MARGIN - gap, -_SLACK * abs(gap)) if is_right else 0
                     yield Demand(seen, direction, distance, weight)
+
+
+def count_masked(bundle: Bundle, faces: FeatureTable) -> int:
+    """Return how many of `faces` the mask head of `bundle` vetoes, which no refit changes."""
+    stage = bundle.stages[-1]
+    limits, scores = stage.description.thresholds, faces.stages[-1].scores(stage)
+    vetoed = (item.face_logit < limits[item.views - 1].min_face_logit for item in scores)
+    return sum(vetoed) if _has_mask_head(stage) else 0
 
 
 def _routed(bundle: Bundle, faces: FeatureTable) -> Bundle:
@@ -171,22 +183,23 @@ class _Lesson:
     attacks: FeatureTable
     recaptures: FeatureTable
 
-    def taught(self, stage: Bundle, fitter: HeadFitter, step: _Step) -> Bundle:
+    def taught(self, bundle: Bundle, fitter: HeadFitter, step: _Step) -> Bundle:
+        stage, recaptures = bundle.stages[-1], self.recaptures.stages[-1]
         demands = [
-            *_site_demands(stage, self.live, step.margin),
-            *_site_demands(stage, self.attacks, step.margin),
-            *_recapture_demands(stage, self.recaptures),
+            *_site_demands(bundle, self.live, step.margin_share),
+            *_site_demands(bundle, self.attacks, step.margin_share),
+            *_recapture_demands(stage, recaptures),
             *_memory_demands(stage, step.memory_weight),
         ]
         names = stage.description.gaussians
         stage = _widened(
-            stage, [name.live for name in names].index(True), self.live, step.live_share
+            stage, [name.live for name in names].index(True), self.live.stages[-1], step.live_share
         )
         # Otherwise only the live Gaussian would know this camera, and be nearest to its attacks.
         for index, name in enumerate(names):
-            own = self.recaptures[self.recaptures.labels == name.name]
+            own = recaptures[recaptures.labels == name.name]
             stage = _widened(stage, index, own, step.attack_share)
-        return fitter.refitted(stage, demands)
+        return with_last_stage(bundle, fitter.refitted(stage, demands))
 
 
 def learn_site(
@@ -217,8 +230,7 @@ def learn_site(
             "learnt. If they are live, give --confirm-live."
         )
     faces = table[~np.isnan(flags) & ~is_suspect]
-    last, live = faces.stages[-1], faces.live
-    is_doubtful = _doubtful(stage, last)
+    live, is_doubtful = faces.live, _doubtful(bundle, faces)
     start = _routed(bundle, faces)
     if start.description == bundle.description:
         start = bundle
@@ -229,19 +241,17 @@ def learn_site(
 
     recaptures = faces[_sample(live, is_doubtful, _RECAPTURES)]
     recaptures = recapture(recaptures) if len(recaptures) else recaptures
-    lesson = _Lesson(
-        *(last[_sample(rows, is_doubtful, _FACES)] for rows in (live, ~live)),
-        recaptures.stages[-1],
-    )
+    people, attacks = (faces[_sample(rows, is_doubtful, _FACES)] for rows in (live, ~live))
+    lesson = _Lesson(people, attacks, recaptures)
     fitter, strict = HeadFitter(stage), Baseline(bundle, Goals(), baseline.model)
     before, right = count_let_in(bundle, recaptures), _count_right(start, faces)
     for step in _STEPS:
-        taught = lesson.taught(stage, fitter, step)
-        result = with_last_stage(start, taught)
+        result = lesson.taught(start, fitter, step)
         after = count_let_in(result, recaptures)
         # Without a gain, each repeat would take the model a little farther from where it began.
         is_gain = (
-            _doubtful(taught, last).sum() < is_doubtful.sum() or _count_right(result, faces) > right
+            _doubtful(result, faces).sum() < is_doubtful.sum()
+            or _count_right(result, faces) > right
         )
         is_safe = after <= before + _RECAPTURE_TOLERANCE * len(recaptures)
         if is_gain and is_safe and strict.allows(result, table):
