@@ -34,7 +34,7 @@ def serve(
         ),
     ] = None,
     review: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep uncertain tracks here, for review.")
+        Path | None, Option(metavar="DIR", help="Keep refused tracks here, for review.")
     ] = None,
     review_days: Annotated[
         float | None, Option(help="How long entries are kept. By default 30; it is remembered.")

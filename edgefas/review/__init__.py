@@ -1,1 +1,1 @@
-"""Collects a stream's uncertain tracks, and keeps them for a person to label."""
+"""Collects a stream's uncertain and spoof tracks, and keeps them for a person to label."""

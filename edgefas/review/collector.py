@@ -1,4 +1,4 @@
-"""Picks the best pictures of a stream's uncertain tracks, and adds them to the review store."""
+"""Picks the best pictures of a stream's refused tracks, and adds them to the review store."""
 
 import math
 import time
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from edgefas.pipeline.frames import Frame
 from edgefas.results import Face, Reason, Verdict
-from edgefas.review.store import ReviewStore, StoredPicture, UncertainTrack
+from edgefas.review.store import CALLED_SPOOF, ReviewStore, StoredPicture, UncertainTrack
 from edgefas.video.events import Event, TrackEvent
 from edgefas.video.sinks.outbox import Outbox
 from edgefas.video.stream import Snapshot
@@ -43,7 +43,8 @@ class _OpenTrack:
     best: list[_Candidate] = field(default_factory=list)
     considered_at: float = -math.inf
     uncertain_seconds: float = 0
-    was_decided: bool = False
+    was_live: bool = False
+    was_spoof: bool = False
     is_queued: bool = False
 
 
@@ -82,10 +83,10 @@ class _StoreWriter:
 
 
 class Collector:
-    """Watches a stream, and queues each uncertain track for review once.
+    """Watches a stream, and queues each track that is turned away for review, once.
 
     A track is queued when it ends without ever being live or a spoof, or when it has been uncertain
-    for a few seconds.
+    for a few seconds. One that is called a spoof is queued too, since that verdict may be wrong.
 
     Args:
         store: The store, open for writing.
@@ -99,7 +100,7 @@ class Collector:
         self.outbox = Outbox("review", _StoreWriter(store), 64)
 
     def on_frame(self, snapshot: Snapshot) -> None:
-        """Keep the best pictures of uncertain tracks, and queue those that stay uncertain.
+        """Keep the best pictures of refused tracks, and queue those that stay refused.
 
         Args:
             snapshot: A frame that was just judged.
@@ -108,8 +109,18 @@ class Collector:
         for track in snapshot.tracks:
             state = self._tracks.setdefault((track.camera, track.track), _OpenTrack(track))
             elapsed, state.last = track.position - state.last.position, track
-            if track.verdict is not Verdict.UNCERTAIN:
-                state.was_decided = True
+            if track.verdict is Verdict.SPOOF and not state.was_spoof:
+                # Earlier pictures may show the person who then held up a phone, and one label
+                # must be right for all of an entry's pictures.
+                state.was_spoof, state.best, state.considered_at = True, [], -math.inf
+            if state.was_spoof:
+                sighting = seen.get(track.track)
+                if sighting and sighting.face.verdict is Verdict.SPOOF and not state.is_queued:
+                    self._consider(state, snapshot.frame, sighting)
+                if len(state.best) == _MAX_PICTURES:
+                    self._queue(state)
+            elif track.verdict is Verdict.LIVE:
+                state.was_live = True
             elif track.track in seen and not state.is_queued:
                 self._consider(state, snapshot.frame, seen[track.track])
                 if track.reason != Reason.TOO_SMALL:  # Someone far off may yet come closer.
@@ -118,14 +129,14 @@ class Collector:
                     self._queue(state)
 
     def on_event(self, event: Event) -> None:
-        """Queue a track that has ended, if it was never decided.
+        """Queue a track that has ended, if it was a spoof or was never decided.
 
         Args:
             event: An event of any kind. Only the end of a track matters.
         """
         if isinstance(event, TrackEvent) and event.event == "end":
             state = self._tracks.pop((event.camera, event.track), None)
-            if state and state.best and not state.was_decided:
+            if state and state.best and (state.was_spoof or not state.was_live):
                 self._queue(state)
 
     def _consider(self, state: _OpenTrack, frame: Frame, sighting: Sighting) -> None:
@@ -139,7 +150,7 @@ class Collector:
     def _queue(self, state: _OpenTrack) -> None:
         track = state.last
         face = next((c.face for c in state.best if c.face.reason), state.best[0].face)
-        reason = str(face.reason or track.reason)
+        reason = CALLED_SPOOF if state.was_spoof else str(face.reason or track.reason)
         uncertain_track = UncertainTrack(
             time.time(), track.camera, track.track, reason, face.nearest, face.live_probability
         )

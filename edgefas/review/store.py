@@ -1,10 +1,11 @@
-"""Stores uncertain tracks, their pictures and the labels that people give them, in SQLite."""
+"""Stores refused tracks, their pictures and the labels that people give them, in SQLite."""
 
 import logging
 import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import EllipsisType
 from typing import NamedTuple
 
 from edgefas._helpers.database import Database
@@ -15,6 +16,11 @@ from edgefas.review.retention import DAY_SECONDS, StoreClock
 log = logging.getLogger(__name__)
 STORE_FILE = "reviews.sqlite3"
 MAX_LABEL_LENGTH = 40
+CALLED_SPOOF = "spoof"
+"""The `reason` of an entry whose track was not uncertain, but was called a spoof."""
+MAX_WAITING_SPOOFS = 200
+"""For each camera. Most are real attacks, which nobody will ever label."""
+_WAITING_SPOOF = f"label IS NULL AND reason = '{CALLED_SPOOF}'"
 _SCHEMA = """
 CREATE TABLE limits (days REAL NOT NULL, megabytes REAL NOT NULL);
 INSERT INTO limits VALUES (30, 1000);
@@ -53,13 +59,13 @@ class StoredPicture(NamedTuple):
 
 @dataclass(frozen=True)
 class UncertainTrack:
-    """What a stream knows of a track that it could not decide.
+    """What a stream knows of a track that it could not decide, or that it called a spoof.
 
     Attributes:
         time: When it was queued, in Unix time.
         camera: The camera's name.
         track: The track's number.
-        reason: Why it was uncertain.
+        reason: Why it was uncertain, or "spoof" if that was its verdict.
         nearest: The class that its face was nearest to, if any.
         live_probability: That face's probability of being live.
     """
@@ -74,7 +80,7 @@ class UncertainTrack:
 
 @dataclass(frozen=True)
 class Entry(UncertainTrack):
-    """An uncertain track as the store holds it.
+    """A track as the store holds it.
 
     Attributes:
         id: The entry's number, which is never used again.
@@ -92,11 +98,13 @@ class Summary:
     """A store's counts and limits.
 
     Attributes:
-        waiting: How many entries have no label.
+        waiting: How many uncertain tracks have no label.
         labels: How many entries have each label.
         days: How long an entry is kept.
         megabytes: The limit on the store's size.
         is_full: Whether labelled entries leave no room, so that new ones are not kept.
+        spoofs: How many tracks that were called a spoof have no label.
+        cameras: How many labelled entries each camera has.
     """
 
     waiting: int
@@ -104,6 +112,21 @@ class Summary:
     days: float
     megabytes: float
     is_full: bool
+    spoofs: int
+    cameras: dict[str, int]
+
+
+class LabelChangedError(InputError):
+    """An entry's label is no longer the one that the caller saw, so it was left alone.
+
+    Args:
+        label: The entry's present label, or None if it waits for one.
+    """
+
+    def __init__(self, label: str | None) -> None:
+        self.label = label
+        change = f"marked this entry as {label}" if label else "put this entry back in the queue"
+        super().__init__(f"Someone else has {change}. Nothing was changed.")
 
 
 def checked_label(word: str) -> str:
@@ -117,7 +140,7 @@ def checked_label(word: str) -> str:
     """
     label = label_named(word)
     if len(label) > MAX_LABEL_LENGTH:
-        raise InputError(f"A label has at max_bytes {MAX_LABEL_LENGTH} characters.")
+        raise InputError(f"A label has at most {MAX_LABEL_LENGTH} characters.")
     if label == LIVE != word:  # "real", typed as an attack's name, must not mean live.
         raise InputError(f"{word!r} means a live person. Choose live, or name the attack.")
     return label
@@ -129,10 +152,13 @@ def _used_bytes(database: sqlite3.Connection) -> int:
     return int((pages - free) * size)
 
 
-def _make_room(database: sqlite3.Connection, keep: int = 0) -> bool:
-    """Delete the oldest unlabelled entries until the store fits, and return whether it does."""
+def _make_room(database: sqlite3.Connection, keep: int = 0, only_spoofs: bool = False) -> bool:
+    """Delete unlabelled entries, spoofs and the oldest first. Return whether the store fits."""
     max_bytes = 1e6 * database.execute("SELECT megabytes FROM limits").fetchone()[0]
-    oldest = "SELECT id FROM entries WHERE label IS NULL AND id != ? ORDER BY id LIMIT 1"
+    oldest = (
+        f"SELECT id FROM entries WHERE {_WAITING_SPOOF if only_spoofs else 'label IS NULL'} "
+        f"AND id != ? ORDER BY reason != '{CALLED_SPOOF}', id LIMIT 1"
+    )
     while _used_bytes(database) > max_bytes:
         if not database.execute(f"DELETE FROM entries WHERE id = ({oldest})", [keep]).rowcount:
             return False
@@ -196,6 +222,9 @@ class ReviewStore:
     def add(self, uncertain_track: UncertainTrack, pictures: Sequence[StoredPicture]) -> int:
         """Add an entry. If the store is too large, the oldest unlabelled entries are deleted.
 
+        A spoof makes room only among the spoofs, and is itself deleted if that is not enough. So
+        a run of attacks cannot push out the people who wait for a review.
+
         Args:
             uncertain_track: The track.
             pictures: Its pictures, best first.
@@ -217,37 +246,74 @@ class ReviewStore:
                 "INSERT INTO pictures VALUES (NULL, ?, ?, ?, ?, ?, ?)",
                 [(entry, *picture.box, picture.jpeg) for picture in pictures],
             )
+            if uncertain_track.reason == CALLED_SPOOF:
+                database.execute(
+                    f"DELETE FROM entries WHERE id IN (SELECT id FROM entries WHERE camera = ? "
+                    f"AND {_WAITING_SPOOF} ORDER BY id DESC LIMIT -1 OFFSET ?)",
+                    (uncertain_track.camera, MAX_WAITING_SPOOFS),
+                )
+                _make_room(database, only_spoofs=True)
+                return entry
             self._is_full = not _make_room(database, keep=entry)
             if self._is_full:
                 raise InputError("labelled entries fill the store. Delete some, or raise its size.")
         return entry
 
-    def entries(self, labelled: bool, count: int, before: int | None = None) -> list[Entry]:
+    def entries(
+        self,
+        labelled: bool,
+        count: int,
+        before: int | None = None,
+        *,
+        spoofs: bool = False,
+        label: str | None = None,
+        camera: str | None = None,
+    ) -> list[Entry]:
         """Return one page of entries, newest first.
 
         Args:
             labelled: Whether to list those that have a label, or those that wait for one.
             count: The size of the page.
             before: List only entries with a lower number than this, to get the next page.
+            spoofs: Of those that wait, list the tracks that were called a spoof, not the uncertain.
+            label: List only entries with this label.
+            camera: List only this camera's entries.
         """
+        waiting = f"label IS NULL AND reason {'=' if spoofs else '!='} '{CALLED_SPOOF}'"
         query = (
             "SELECT id, time, camera, track, reason, nearest, live_probability, label "
-            f"FROM entries WHERE label IS {'NOT ' * labelled}NULL "
+            f"FROM entries WHERE {'label IS NOT NULL' if labelled else waiting} "
+            "AND label IS coalesce(?, label) AND camera = coalesce(?, camera) "
             "AND id < coalesce(?, 1e18) ORDER BY id DESC LIMIT ?"
         )
         own = "SELECT id FROM pictures WHERE entry = ? ORDER BY id"
         with self._database.transaction() as database:
             return [
                 Entry(**row, pictures=[found[0] for found in database.execute(own, [row["id"]])])
-                for row in database.execute(query, (before, count)).fetchall()
+                for row in database.execute(query, (label, camera, before, count)).fetchall()
             ]
+
+    def labels(self, entries: Sequence[int]) -> dict[int, str | None]:
+        """Return the present labels of some entries. One that has been deleted is left out.
+
+        Args:
+            entries: The entries' numbers, at most 999.
+        """
+        query = f"SELECT id, label FROM entries WHERE id IN ({','.join('?' * len(entries))})"
+        with self._database.transaction() as database:
+            return dict(database.execute(query, entries))
 
     def summary(self) -> Summary:
         """Return the store's counts and limits."""
         with self._database.transaction() as database:
             counts = dict(database.execute("SELECT label, count(*) FROM entries GROUP BY label"))
             days, megabytes = database.execute("SELECT days, megabytes FROM limits").fetchone()
-        return Summary(counts.pop(None, 0), counts, days, megabytes, self._is_full)
+            query = f"SELECT count(*) FROM entries WHERE {_WAITING_SPOOF}"
+            (spoofs,) = database.execute(query).fetchone()
+            query = "SELECT camera, count(*) FROM entries WHERE label IS NOT NULL GROUP BY camera"
+            cameras = dict(database.execute(query))
+        waiting = counts.pop(None, 0) - spoofs
+        return Summary(waiting, counts, days, megabytes, self._is_full, spoofs, cameras)
 
     def picture(self, number: int) -> StoredPicture | None:
         """Return a picture, or None if there is no such picture.
@@ -260,21 +326,29 @@ class ReviewStore:
             row = database.execute(query, [number]).fetchone()
         return StoredPicture(row[0], row[1:]) if row else None
 
-    def label(self, entry: int, word: str | None) -> bool:
+    def label(
+        self, entry: int, word: str | None, expected: str | EllipsisType | None = ...
+    ) -> bool:
         """Set an entry's label.
 
         Args:
             entry: The entry's number.
             word: "live" or the name of an attack. None puts the entry back in the queue.
+            expected: The label that the caller saw, or None if it saw none. If this is left out,
+                any label is replaced.
 
         Returns:
             Whether there is such an entry.
 
         Raises:
             InputError: The word cannot be a label.
+            LabelChangedError: The entry's label is not the expected one.
         """
         label = None if word is None else checked_label(word)
         with self._database.transaction(writes=True) as database:
+            found = database.execute("SELECT label FROM entries WHERE id = ?", [entry]).fetchone()
+            if found and expected not in (..., found["label"]):
+                raise LabelChangedError(found["label"])
             query = "UPDATE entries SET label = ? WHERE id = ?"
             return bool(database.execute(query, (label, entry)).rowcount)
 

@@ -7,17 +7,25 @@ import numpy as np
 import pytest
 
 import edgefas
+from edgefas.bundle import Bundle
 from edgefas.data.media import read_sample
 from edgefas.data.sources import load_samples
 from edgefas.review.collector import Collector
-from edgefas.review.store import STORE_FILE, ReviewStore, StoredPicture, UncertainTrack
+from edgefas.review.store import (
+    STORE_FILE,
+    LabelChangedError,
+    ReviewStore,
+    StoredPicture,
+    UncertainTrack,
+)
 from edgefas.video.config import Site
 from edgefas.video.service import Service
+from tests.toy_stages import TOY, with_limits
 from tests.video import rig
 
 
-def add(store, jpeg=b"pixels", box=(1, 2, 3, 4)):
-    uncertain_track = UncertainTrack(time.time(), "door", 1, "unfamiliar", "live", 0.6)
+def add(store, jpeg=b"pixels", box=(1, 2, 3, 4), reason="unfamiliar", camera="door"):
+    uncertain_track = UncertainTrack(time.time(), camera, 1, reason, "live", 0.6)
     return store.add(uncertain_track, [StoredPicture(jpeg, box)])
 
 
@@ -54,8 +62,47 @@ def test_an_uncertain_track_is_one_entry_that_reads_back_as_it_was_seen(
     assert face.live_probability == pytest.approx(entry.live_probability, abs=0.02)
 
 
-def test_a_decided_track_is_not_stored(tmp_path, clip, detector):
-    assert ids(collect(tmp_path, clip, detector)) == []
+def test_a_live_track_is_not_stored(tmp_path, clip, detector):
+    store = collect(tmp_path, clip, detector)
+    assert ids(store) == [] and store.summary().spoofs == 0
+
+
+def test_a_spoof_is_one_entry_apart_from_the_uncertain(tmp_path, clip):
+    with_limits(Bundle.load(TOY), max_distance=1e6, live_logit=99, spoof_logit=99).save(
+        accuser := tmp_path / "accuser.edgefas"
+    )
+    store = collect(tmp_path / "reviews", clip, edgefas.Detector(accuser, "cpu"))
+    (entry,) = store.entries(False, 9, spoofs=True)
+    assert (entry.reason, len(entry.pictures)) == ("spoof", 5)
+    assert (ids(store), store.summary().waiting, store.summary().spoofs) == ([], 0, 1)
+
+
+def test_spoofs_push_out_only_spoofs(tmp_path, monkeypatch):
+    def spoofs():
+        return [entry.id for entry in store.entries(False, 9, spoofs=True)]
+
+    store, jpeg = ReviewStore.create(tmp_path, megabytes=1), bytes(300_000)
+    people = [add(store, jpeg), add(store, jpeg)]
+    flood = [add(store, jpeg, reason="spoof") for _ in range(4)]
+    assert (ids(store), spoofs()) == (people, flood[-1:])
+    people.append(add(store, jpeg))
+    add(store, jpeg, reason="spoof")
+    assert (ids(store), spoofs(), store.summary().is_full) == (people, [], False)
+
+    monkeypatch.setattr("edgefas.review.store.MAX_WAITING_SPOOFS", 2)
+    other = add(store, reason="spoof", camera="gate")
+    flood = [add(store, reason="spoof") for _ in range(4)]
+    assert spoofs() == [flood[3], flood[2], other]
+
+
+def test_a_label_is_set_only_over_the_expected_one(tmp_path):
+    store = ReviewStore.create(tmp_path)
+    entry = add(store)
+    assert store.label(entry, "replay", expected=None)
+    for word, expected in (("live", None), ("replay", None), (None, "live")):
+        with pytest.raises(LabelChangedError, match="as replay"):
+            store.label(entry, word, expected)
+    assert store.label(entry, None, "replay") and store.labels([entry, 99]) == {entry: None}
 
 
 def test_only_the_owner_reads_it_and_what_is_deleted_is_gone(tmp_path):

@@ -2,12 +2,10 @@
 
 import http.server
 import json
-import shutil
 import threading
 
 import cv2
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from edgefas.review.store import ReviewStore
 from tests.review.test_reviews import add
@@ -19,19 +17,6 @@ NAMES = [
     '<img src=x onerror="document.title=1">',
     "d",
 ]
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("chromium is not on PATH")
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-    assert errors == []
 
 
 def test_from_an_uncertain_face_to_a_new_bundle(page, serve, cli, doubter, tmp_path, portrait):

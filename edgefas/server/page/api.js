@@ -28,7 +28,8 @@ export async function ask(path, { method = "GET", body, timeoutMs = 10000, signa
   }
   if (!response.ok) {
     const { detail } = await response.json().catch(() => ({})); // A proxy's refusal is not JSON.
-    throw new Error(detail ?? `The server answered with status ${response.status}.`);
+    const error = new Error(detail ?? `The server answered with status ${response.status}.`);
+    throw Object.assign(error, { response, isRefusal: Boolean(detail) });
   }
   return response;
 }

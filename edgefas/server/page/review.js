@@ -1,128 +1,189 @@
 // Shows the review queue. The list never moves by itself, or a click could land on the wrong face.
-import { ask } from "./api.js";
-import { $, badge, capital, fromTemplate, make, percent, place, showPicture, words } from "./parts.js";
+import { ask, pause } from "./api.js";
+import { Card, isPlainKey, labelName } from "./entry.js";
+import { $ } from "./parts.js";
 
 const PAGE = 12;
+const FEW = 4; // With fewer entries left than this, the next page is fetched.
+const MAX_IDS = 500;
+const SAVE_MS = 30000; // The store itself waits for up to 20 s for its lock.
+const RETRY_MS = 1000;
+const EMPTY = {
+  waiting: ["Nothing to review", "Faces that the model is unsure of appear here."],
+  spoofs: ["No spoofs to review", "Faces that the model called an attack appear here, in case it was wrong."],
+  labelled: ["Nothing is labelled here", "Entries appear here once they have a label."],
+};
 const list = $("#entries");
+const cards = () => [...list.children].map((element) => element.card);
 let kinds = []; // These are the kinds of attack that can be chosen as a label.
-let labelled = false;
+let view = "waiting";
 let newest = 0;
 let oldest;
 let loads = 0;
+let isLoaded = false;
+let undoable; // This is the entry that Undo would change, with the label that this tab gave it.
 
 function tell(message, undo) {
+  undoable = undo;
   $("#toast span").textContent = message;
-  Object.assign($("#toast button"), { hidden: !undo, onclick: undo });
+  $("#toast button").hidden = !undo;
   clearTimeout(tell.timer);
-  tell.timer = setTimeout(() => message && tell(""), 12000);
+  if (message && !undo) tell.timer = setTimeout(() => tell(""), 12000);
 }
 
 const attempt = (work) => work.catch((error) => tell(`That failed. ${error.message}`));
 
-function dismiss(card) {
-  (card.nextElementSibling ?? card.previousElementSibling ?? $("#review-title")).focus();
-  card.remove();
-}
-
-async function setLabel(entry, card, label) {
-  const put = (label) => ask(`reviews/${entry.id}/label`, { method: "PUT", body: { label } });
-  await put(label);
-  if (labelled) {
-    const changed = makeCard({ ...entry, label });
-    card.replaceWith(changed);
-    changed.focus();
-  } else {
-    dismiss(card);
-  }
-  tell(`Marked as ${label}.`, () => attempt(put(entry.label).then(() => load()).then(() => tell("Undone."))));
-}
-
-async function remove(entry, card) {
-  if (!confirm("Delete this entry and its pictures for good?")) return;
-  await ask(`reviews/${entry.id}`, { method: "DELETE" });
-  dismiss(card);
-  tell("Deleted.");
-}
-
-async function addPictures(entry, card) {
-  for (const [index, number] of entry.pictures.entries()) {
-    const response = await ask(`reviews/pictures/${number}`);
-    const [blob, box] = [await response.blob(), response.headers.get("X-Box").split(",").map(Number)];
-    const thumb = make("button", "", make("img", ""));
-    thumb.ariaLabel = `Picture ${index + 1}`;
-    thumb.onclick = async () => {
-      place($(".box", card), box, await showPicture($(".scene", card), blob));
-      for (const other of thumb.parentNode.children) other.ariaPressed = other === thumb;
-    };
-    await showPicture(thumb, blob);
-    $(".thumbs", card).append(thumb);
-    if (!index) await thumb.onclick();
-  }
-}
-
-function makeCard(entry) {
-  const card = fromTemplate("#entry");
-  const title = `${entry.camera} #${entry.track}`;
-  const nearest = `Nearest class: ${entry.nearest ?? "none"} · ${percent(entry.live_probability)} live`;
-  card.ariaLabel = $("h3", card).textContent = title;
-  $(".scene img", card).alt = `The face of ${title}`;
-  $("time", card).textContent = new Date(1000 * entry.time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  $(".why", card).append(badge("uncertain", capital(words(entry.reason))), nearest);
-
-  const keys = new Map();
-  for (const [index, label] of [...new Set(["live", ...kinds, entry.label ?? "live"])].entries()) {
-    const key = index ? String(index) : "L";
-    const button = make("button", index ? "" : "primary", label === "spoof" ? "Other attack" : capital(label));
-    // The second half of a double click would land on the next face.
-    button.onclick = ({ detail }) => detail > 1 || attempt(setLabel(entry, card, label));
-    if (labelled) button.ariaPressed = label === entry.label;
-    if (index < 10) {
-      const hint = make("kbd", "", key);
-      hint.ariaHidden = true;
-      button.append(hint);
-      keys.set((button.ariaKeyShortcuts = key), button);
+// A request that got no answer may have been carried out, so it is repeated until the server says.
+async function insist(path, options, onSilence) {
+  for (;;) {
+    try {
+      return await ask(path, { ...options, timeoutMs: SAVE_MS });
+    } catch (error) {
+      if (error.isRefusal || error.response?.status < 502) throw error;
+      onSilence();
+      await pause(RETRY_MS);
     }
-    $(".choices", card).append(button);
   }
-  card.onkeydown = (event) => {
-    // A key that is held down must not label the whole queue.
-    const isPlain = !(event.repeat || event.ctrlKey || event.metaKey || event.altKey);
-    if (isPlain && !event.target.matches("input")) keys.get(event.key.toUpperCase())?.click();
-  };
-  card.onsubmit = (event) => {
-    event.preventDefault();
-    attempt(setLabel(entry, card, $("input", card).value.trim().toLowerCase()));
-  };
-  $(".delete", card).onclick = () => attempt(remove(entry, card));
-  attempt(addPictures(entry, card));
-  return card;
 }
 
-const fetchEntries = async (query) => (await ask(`reviews?labelled=${labelled}&${query}`)).json();
+const storedLabel = (response) => decodeURIComponent(response.headers.get("X-Label")) || null;
+
+// Changes a label only if it is still the one that this tab knows, and returns the stored one.
+async function put(entry, label, onSilence) {
+  let isRepeat = false;
+  const options = { method: "PUT", body: { label, expected: entry.label } };
+  try {
+    return storedLabel(await insist(`reviews/${entry.id}/label`, options, () => ((isRepeat = true), onSilence())));
+  } catch (error) {
+    if (isRepeat && error.response?.status === 409 && storedLabel(error.response) === label) return label;
+    throw error;
+  }
+}
+
+// Runs one change of an entry. Its controls are off meanwhile, so a second key cannot relabel it.
+async function change(card, work) {
+  if (card.isBusy) return;
+  card.isBusy = true;
+  tell("");
+  card.cover("Saving…");
+  try {
+    await work(() => card.cover("The server has not answered yet. Trying again…"));
+    card.cover("");
+  } catch (error) {
+    card.cover("");
+    if (error.response?.status === 409) card.showChange(storedLabel(error.response));
+    if (error.response?.status === 404) card.showChange(undefined);
+    tell(`Not saved. ${error.message}`);
+  }
+  card.changes++;
+  card.isBusy = false;
+}
+
+function dismiss({ element }) {
+  const hadFocus = element.contains(document.activeElement);
+  const next = element.nextElementSibling;
+  const fetchesMore = !$("#older").hidden && (!next || list.children.length <= FEW);
+  // The focus waits on the heading for a page that is on its way, and `load` takes it from there.
+  if (hadFocus) (next ?? (fetchesMore ? null : element.previousElementSibling) ?? $("#review-title")).focus({ preventScroll: !next });
+  element.remove();
+  if (fetchesMore) load(oldest).catch(() => {}); // The button for older entries stays.
+}
+
+const actions = {
+  label: (card, word) =>
+    change(card, async (onSilence) => {
+      const { entry } = card;
+      const before = entry.label;
+      const label = (entry.label = await put(entry, word, onSilence));
+      if (label !== "live" && !kinds.includes(label)) {
+        kinds = [...kinds, label];
+        for (const other of cards()) other.offer(kinds);
+      }
+      if (view === "labelled") card.offer();
+      else dismiss(card);
+      tell(`Marked as ${label}.`, { entry: { ...entry }, before });
+    }),
+  name(card, word) {
+    if (word === "live") tell("“Live” is not a kind of attack. For a live person, choose Live.");
+    else actions.label(card, word);
+  },
+  remove: (card) =>
+    confirm("Delete this entry and its pictures for good?") &&
+    change(card, async (onSilence) => {
+      await insist(`reviews/${card.entry.id}`, { method: "DELETE" }, onSilence).catch((error) => {
+        if (error.response?.status !== 404) throw error;
+      });
+      dismiss(card);
+      tell("Deleted.");
+    }),
+};
+
+async function undo() {
+  if (!undoable) return;
+  const { entry, before } = undoable;
+  tell("Undoing…");
+  try {
+    entry.label = await put(entry, before, () => tell("The server has not answered yet. Trying again…"));
+  } catch (error) {
+    return tell(`Not undone. ${error.message}`);
+  }
+  const { element } = new Card(entry, kinds, actions);
+  cards().find((card) => card.entry.id === entry.id)?.element.remove();
+  list.insertBefore(element, cards().find((card) => card.entry.id < entry.id)?.element ?? null);
+  newest = Math.max(newest, entry.id);
+  $("#no-entries").hidden = true;
+  element.focus();
+  tell("Undone.");
+}
+
+async function fetchEntries(more) {
+  const query = { labelled: view === "labelled", spoofs: view === "spoofs", ...more };
+  if (query.labelled) Object.assign(query, { label: $("#only-label").value, camera: $("#only-camera").value });
+  return (await ask(`reviews?${new URLSearchParams(Object.entries(query).filter(([, value]) => value))}`)).json();
+}
 
 async function load(before) {
   const turn = ++loads;
-  const entries = await fetchEntries(`count=${PAGE}${before ? `&before=${before}` : ""}`);
+  const entries = await fetchEntries({ count: PAGE, before });
   if (turn !== loads) return;
+  const wantsFocus = document.activeElement.matches("#review-title, #older, #newer");
   if (!before) {
     list.replaceChildren();
     newest = entries[0]?.id ?? 0;
     $("#newer").hidden = true;
   }
-  list.append(...entries.map(makeCard));
-  oldest = entries.at(-1)?.id;
+  const shown = new Set(cards().map((card) => card.entry.id));
+  const added = entries.filter(({ id }) => !shown.has(id)).map((entry) => new Card(entry, kinds, actions).element);
+  list.append(...added);
+  if (wantsFocus) (added[0] ?? list.lastElementChild)?.focus();
+  [oldest, isLoaded] = [entries.at(-1)?.id, true];
   $("#older").hidden = entries.length < PAGE;
-  if (entries.length) $("#no-entries").hidden = true;
+  explainEmpty(...EMPTY[view]);
 }
 
-$("#newer").onclick = () => attempt(load());
-$("#older").onclick = () => attempt(load(oldest));
-for (const button of $("#filter").children) {
-  button.onclick = () => {
-    labelled = button.id === "show-labelled";
-    for (const other of $("#filter").children) other.ariaPressed = other === button;
-    attempt(load());
-  };
+// The old list goes at once. If the new one cannot be fetched, the old must not pass for it.
+function startOver() {
+  list.replaceChildren();
+  isLoaded = false;
+  $("#older").hidden = $("#newer").hidden = true;
+  $("#narrow").hidden = view !== "labelled";
+  tell("");
+  explainEmpty("Loading…", "");
+  load().catch(() => isLoaded || explainEmpty("The entries did not load", "Trying again…"));
+}
+
+// Finds out what others have done to the entries that this tab shows.
+async function catchUp() {
+  const all = cards().filter((card) => !card.isGone);
+  while (all.length) {
+    const some = new Map(all.splice(0, MAX_IDS).map((card) => [card, card.changes]));
+    const labels = await (await ask(`reviews/labels?ids=${[...some.keys()].map((card) => card.entry.id)}`)).json();
+    for (const [card, changes] of some) {
+      if (card.isBusy || card.changes !== changes) continue;
+      if (labels[card.entry.id] !== card.entry.label) card.showChange(labels[card.entry.id]);
+      card.loadPictures();
+    }
+  }
 }
 
 function explainEmpty(title, text) {
@@ -131,16 +192,42 @@ function explainEmpty(title, text) {
   $("#no-entries").hidden = list.children.length > 0;
 }
 
+function addOptions(select, values, name) {
+  const known = new Set([...select.options].map((option) => option.value));
+  select.append(...values.filter((value) => !known.has(value)).map((value) => new Option(name(value), value)));
+}
+
+$("#newer").onclick = () => attempt(load());
+$("#older").onclick = () => attempt(load(oldest));
+$("#toast button").onclick = undo;
+$("#narrow").onchange = startOver;
+addEventListener("hashchange", () => tell(""));
+addEventListener("keydown", (event) => event.key?.toUpperCase() === "U" && isPlainKey(event) && undo());
+for (const button of $("#filter").children) {
+  button.onclick = () => {
+    view = button.value;
+    for (const other of $("#filter").children) other.ariaPressed = other === button;
+    startOver();
+  };
+}
+
 export async function showReview({ review, review_fault, model }) {
   Object.assign($("#waiting"), { hidden: !review?.waiting, textContent: review?.waiting });
   $("#filter").hidden = !review;
   if (review_fault) return explainEmpty("The review queue cannot be read", review_fault);
-  if (!review) return explainEmpty("The review queue is off", "No face is stored. To turn it on, start the server with --review FOLDER.");
-  kinds = [...new Set([...model.attacks, "spoof", ...Object.keys(review.labels)])].filter((kind) => kind !== "live");
+  if (!review) {
+    list.replaceChildren();
+    return explainEmpty("The review queue is off", "No face is stored. To turn it on, start the server with --review FOLDER.");
+  }
+  kinds = [...new Set([...model.attacks, ...Object.keys(review.labels)])];
+  addOptions($("#only-label"), Object.keys(review.labels), labelName);
+  addOptions($("#only-camera"), Object.keys(review.cameras), String);
   const done = Object.values(review.labels).reduce((sum, count) => sum + count, 0);
-  $("#retention").textContent = `${review.waiting} waiting, ${done} labelled. Kept for ${review.days} days.`;
+  $("#retention").textContent = `${review.waiting} waiting, ${review.spoofs} called spoof, ${done} labelled. Kept for ${review.days} days.`;
+  await catchUp(); // An erased person's pictures must go from a view that is hidden, too.
   if ($("#review-view").hidden) return;
-  if (!list.children.length) await load();
-  else $("#newer").hidden = !((await fetchEntries("count=1"))[0]?.id > newest);
-  explainEmpty(labelled ? "Nothing is labelled yet" : "Nothing to review", "Faces that the model is unsure of appear here.");
+  if (!list.children.length) return load();
+  const turn = loads;
+  const [first] = await fetchEntries({ count: 1 });
+  if (turn === loads) $("#newer").hidden = !(first?.id > newest);
 }
