@@ -24,7 +24,6 @@ from edgefas.video.events import TrackEvent
 from edgefas.video.sources.clips import read_clip
 
 _Timed = list[tuple[float, NDArray[np.uint8]]]
-_ROUNDS = 3
 _JOINED_FRAMES, _JOINED_FPS = 30, 30
 
 
@@ -48,33 +47,32 @@ def _overall(outcomes: list[Verdict | None]) -> Verdict:
     return next((v for v in (Verdict.SPOOF, Verdict.LIVE) if v in outcomes), Verdict.UNCERTAIN)
 
 
-def _track(frames: _Timed, detector: edgefas.Detector) -> tuple[Verdict, list[float]]:
-    """Return the outcome, and each live track's seconds from its first frame to `live`."""
+def _track(frames: _Timed, detector: edgefas.Detector) -> tuple[Verdict, list[float], float, float]:
+    """Run `predict` and a Tracker on each frame in turn, so that both meet the same load.
+
+    Returns:
+        The outcome, each live track's seconds from its first frame to `live`, and the CPU seconds
+        of `predict` and of `Tracker.update`.
+    """
     tracker, ended = edgefas.Tracker(detector), []
     starts: dict[int, float] = {}
     waits: dict[int, float] = {}
-    for seconds, frame in frames:
-        for track in tracker.update(frame, seconds):
+    costs = [0.0, 0.0]
+    for number, (seconds, frame) in enumerate(frames):
+        for which in (number % 2, 1 - number % 2):  # The second call finds the frame in the cache.
+            began = time.process_time()
+            if which:
+                tracks = tracker.update(frame, seconds)
+            else:
+                detector.predict(frame)
+            costs[which] += time.process_time() - began
+        for track in tracks:
             start = starts.setdefault(track.id, seconds)
             if track.is_live:
                 waits.setdefault(track.id, seconds - start)
         ended += tracker.ended
-    return _overall([track.outcome for track in ended + tracker.finish()]), list(waits.values())
-
-
-def _costs(frames: _Timed, detector: edgefas.Detector) -> tuple[float, float]:
-    """Return the least CPU seconds that `predict` and `Tracker.update` take for all the frames."""
-    rounds = []
-    for _ in range(_ROUNDS):
-        start = time.process_time()
-        for _, frame in frames:
-            detector.predict(frame)
-        middle, tracker = time.process_time(), edgefas.Tracker(detector)
-        for seconds, frame in frames:
-            tracker.update(frame, seconds)
-        rounds.append((middle - start, time.process_time() - middle))
-    predict, update = np.min(rounds, axis=0)
-    return predict, update
+    outcome = _overall([track.outcome for track in ended + tracker.finish()])
+    return outcome, list(waits.values()), costs[0], costs[1]
 
 
 def _report_joined(passed: list[Path], detector: edgefas.Detector) -> None:
@@ -104,9 +102,8 @@ def main(
         frames = [(seconds, frame.to_bgr()) for seconds, frame in read_clip(video.path)]
         events = edgefas.Stream(video.path, detector)
         streamed = _overall([event.outcome for event in events if isinstance(event, TrackEvent)])
-        tracked, waited = _track(frames, detector)
+        tracked, waited, predict, update = _track(frames, detector)
         decision = edgefas.verify(video.path, detector)
-        predict, update = _costs(frames, detector)
         waits += waited
         costs.append((predict, update, len(frames)))
         passed += [video.path] * decision.is_live

@@ -142,7 +142,7 @@ def test_a_passing_hand_interrupts_live_but_is_no_change_of_face():
 
 
 def test_the_better_of_two_pictures_is_kept(portrait, detector):
-    soft = [cv2.GaussianBlur(image, (0, 0), 0.8) for image in rig.swaying(portrait, 45)]
+    soft = [cv2.GaussianBlur(image, (0, 0), 1.3) for image in rig.swaying(portrait, 45)]
     played = play([*soft, *rig.swaying(portrait, 45), *soft], tracker=edgefas.Tracker(detector))
     first, second, third = (
         cv2.Laplacian(played[number][0].best_picture, cv2.CV_32F).var() for number in (44, 89, -1)

@@ -70,17 +70,18 @@ class TrackLiveness:
         """A track turns live only on a confirmed frame, and then needs one every second."""
         return now - self._confirmed_at <= (CONFIRM_SECONDS if self._is_live else 0)
 
-    def needs_confirmation(self, now: float, is_moving: bool) -> bool:
+    def needs_confirmation(self, now: float, can_renew: bool) -> bool:
         """Return whether the last stage must judge a frame that only the first has passed.
 
         Args:
             now: The frame's time.
-            is_moving: Whether the face has moved lately. A frozen one cannot turn live anyway.
+            can_renew: Whether the face was located in this frame, and has moved lately. No other
+                frame can make the track live.
         """
         if self._confirms_all or now - self._live_at > self.max_gap or not self._confirmations:
             return True
         is_enough = self._is_enough(self.balance + self._step(now), self._live_frames + 1)
-        return is_enough and is_moving and not self._is_confirmed(now)
+        return is_enough and can_renew and not self._is_confirmed(now)
 
     def forget_confirmation(self) -> None:
         """Make the next renewal wait for the last stage, since the face may be another one."""
@@ -130,7 +131,9 @@ class TrackLiveness:
         is_frozen = now - self._moved_at >= max(STILL_SECONDS, self.max_gap)
         self._reason = FROZEN if is_frozen else GATHERING
         if is_confirmed:
-            self._confirmations, self._confirmed_at = self._confirmations + 1, now
+            self._confirmations += 1
+            # So every run of renewals begins with a confirmed frame, which gives the best picture.
+            self._confirmed_at = now if is_located else self._confirmed_at
         if (
             is_located
             and now - moved_at < STILL_SECONDS

@@ -235,7 +235,8 @@ class CameraTracker:
         liveness.max_gap = self._allowed_gap(STALE_SECONDS)
         if face.is_live:
             stillness.update(frame, face.box, now)
-            is_needed = liveness.needs_confirmation(now, stillness.is_moving(now))
+            can_renew = track.located_at == now and stillness.is_moving(now)
+            is_needed = liveness.needs_confirmation(now, can_renew)
             if is_needed and not policy.is_confirmed(scores):
                 (scores,) = self.detector.confirm(frame, [scores])
                 track.last = Sighting(track.number, face := policy.judge(scores), scores)
