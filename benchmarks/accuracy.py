@@ -13,6 +13,8 @@ from edgefas.data.media import read_sample
 from edgefas.data.samples import LIVE, Sample
 from edgefas.data.sources import load_samples
 from edgefas.evaluation.judging import JudgedSample, judge_samples
+from edgefas.fitting.features import judge_as_detector
+from edgefas.pipeline.scores import FaceScores
 
 
 def share(faces: Sequence[Face | None], verdict: str = "live") -> float:
@@ -32,11 +34,8 @@ def _print_row(name: str, samples: Sequence[Sample], faces: Iterable[Face | None
     print(f"| {name} | {' | '.join(map(str, cells))} |", flush=True)
 
 
-def _confirmed(detector: Detector, item: JudgedSample) -> Face | None:
-    if item.scores is None:
-        return None
-    (scores,) = detector.confirm(read_sample(item.sample), [item.scores])
-    return detector.policy.judge(scores)
+def _confirmed(detector: Detector, item: JudgedSample) -> FaceScores | None:
+    return item.scores and detector.confirm(read_sample(item.sample), [item.scores])[0]
 
 
 def _print_judged(
@@ -45,8 +44,13 @@ def _print_judged(
     samples = [item.sample for item in judged_samples]
     _print_row(name, samples, (item.face for item in judged_samples))
     if confirm:
-        faces = (_confirmed(detector, item) for item in judged_samples)
+        scores = [_confirmed(detector, item) for item in judged_samples]
+        faces = (item and detector.policy.judge(item) for item in scores)
         _print_row(f"{name}, second stage always asked", samples, faces)
+        for level in ("lenient", "strict"):
+            policy = detector.bundle.policy(strictness=level)
+            faces = (item and judge_as_detector(policy, [item])[0] for item in scores)
+            _print_row(f"{name}, {level}", samples, faces)
 
 
 def _print_no_edge(detector: Detector, frames: Sequence[Sample]) -> None:

@@ -19,7 +19,7 @@ from edgefas.data.sources import load_samples
 from edgefas.diagnostics.scenes import Scenes
 from edgefas.pipeline.frames import as_frame
 from edgefas.results import Verdict
-from edgefas.video.tracking.tracker import Tracker
+from edgefas.video.tracking.tracker import CameraTracker
 
 _FRAMES = 150
 
@@ -70,7 +70,7 @@ def errors(manifest: str, detector: edgefas.Detector, rate: float) -> None:
     samples = [s for s in load_samples([manifest]) if s.split == "test" and not s.is_crop]
     wrong: dict[bool, list[tuple[bool, bool]]] = {True: [], False: []}
     for (_, label), frames in itertools.groupby(samples, lambda s: (s.source, s.label)):
-        tracker = Tracker("", detector)
+        tracker = CameraTracker("", detector)
         for index, sample in enumerate(frames):
             now = index / rate
             frame = as_frame(sample.path)

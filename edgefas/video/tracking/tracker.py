@@ -358,7 +358,3 @@ class CameraTracker:
             # One sighting alone may be the locator's mistake.
             if track.sightings >= _MIN_SIGHTINGS and track.take_due_event(now):
                 yield self._event("verdict", track, now, unix_time)
-
-
-Tracker = CameraTracker
-"""The name under which benchmarks/stream.py imports it."""
