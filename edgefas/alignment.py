@@ -8,6 +8,7 @@ from edgefas.errors import InputError
 from edgefas.given_boxes import locate_in_box
 from edgefas.pipeline.boxes import LANDMARKS
 from edgefas.pipeline.frames import Color, Frame, as_frame
+from edgefas.pipeline.locator import Locator
 from edgefas.results import Face
 
 PICTURE_SIZE = 112
@@ -26,17 +27,22 @@ def check_picture_size(size: object, name: str) -> None:
         raise InputError(f"{name} is a whole number from {_MIN_SIZE} to {_MAX_SIZE}, not {size!r}.")
 
 
-def _landmarks(frame: Frame, face: Face) -> NDArray[np.floating]:
+def _landmarks(frame: Frame, face: Face, locator: Locator | None) -> NDArray[np.floating]:
     """Return the face's own landmarks, or else those found in its box, or else the usual ones."""
     if face.landmarks is not None and np.ptp(face.landmarks, axis=0).max() >= 1:
         return np.array(face.landmarks)
-    if (found := locate_in_box(frame, face.box)) is not None:
+    if (found := locate_in_box(frame, face.box, locator)) is not None:
         return found[LANDMARKS].reshape(5, 2)
     return _USUAL * np.maximum(face.box[2:], 1) + face.box[:2]
 
 
 def align_face(
-    frame: object, face: Face, size: int = PICTURE_SIZE, *, color: Color = "bgr"
+    frame: object,
+    face: Face,
+    size: int = PICTURE_SIZE,
+    *,
+    color: Color = "bgr",
+    locator: Locator | None = None,
 ) -> NDArray[np.uint8]:
     """Cut out a face, turned and scaled so that its five landmarks fit ArcFace's template.
 
@@ -46,9 +52,10 @@ def align_face(
     Args:
         frame: The frame that the face was judged in, as for `Detector.predict`.
         face: One of that frame's faces. If it came from the caller's box it has no landmarks, so
-            the built-in locator looks for them there. If it finds none, it goes by the box.
+            a locator looks for them there. If it finds none, it goes by the box.
         size: The crop's side in pixels, from 16 to 2048.
         color: The layout of an array: "bgr", "rgb" or "nv12". With "rgb" the crop is RGB too.
+        locator: A detector's `locator`, for that search. The default is the built-in one.
 
     Returns:
         A new (size, size, 3) array of uint8, which is BGR unless `color` is "rgb". What lies
@@ -67,10 +74,15 @@ def align_face(
             f"face is one edgefas.Face, such as prediction[0] or track.face, not "
             f"{type(face).__name__}."
         )
+    if not isinstance(locator, Locator | None):
+        raise InputError("locator is a Detector's, as in locator=detector.locator.")
     check_picture_size(size, "size")
     ready, side = as_frame(frame, color), int(size)
     # In complex numbers a similarity is z -> factor * z + shift, so its fit is a linear regression.
-    points, wanted = _landmarks(ready, face) @ np.array([1, 1j]), _TEMPLATE * side / PICTURE_SIZE
+    points, wanted = (
+        _landmarks(ready, face, locator) @ np.array([1, 1j]),
+        _TEMPLATE * side / PICTURE_SIZE,
+    )
     centred = points - points.mean()
     factor = np.vdot(centred, wanted) / np.vdot(centred, centred)
     shift = wanted.mean() - factor * points.mean()

@@ -80,6 +80,7 @@ class Detector:
 
     Attributes:
         bundle: The model that was loaded.
+        locator: The network that finds faces.
         policy: The rules that turn scores into verdicts.
         backend: The back end that runs, "cpu" or "tensorrt".
         precision: The precision that the first stage runs in, "int8", "fp16" or "fp32".
@@ -122,7 +123,8 @@ class Detector:
                 raise InputError(f"{name} is a file's path, not {type(path).__name__}.")
         self.bundle = model if isinstance(model, Bundle) else Bundle.load(model)
         self.policy = self.bundle.policy(min_face_size, strictness)
-        setup = Setup(self.bundle, Locator.load(locator), min_face_size, tta, precision, threads)
+        self.locator = Locator.load(locator)
+        setup = Setup(self.bundle, self.locator, min_face_size, tta, precision, threads)
         self._runner: Backend | None = open_backend(backend, setup)
         self.backend: str = self._runner.name
         self.precision = self._runner.variants[0].partition("-")[0]
@@ -194,7 +196,7 @@ class Detector:
         """
         check_box_format(box_format)
         ready = self.read_frame(frame, color=color, stream=stream)
-        given = None if boxes is None else checked_boxes(ready, boxes, box_format)
+        given = None if boxes is None else checked_boxes(ready, boxes, box_format, self.locator)
         return self._judge(self.scores(ready, given))
 
     def predict_batch(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,18 +21,21 @@ _MIN_ASPECT, _MAX_ASPECT = 0.55, 1.25
 """A face's box has a width over height between these."""
 
 
-@cache
-def _locator() -> CpuLocator:
+@lru_cache(maxsize=4)
+def _on_cpu(locator: Locator | None) -> CpuLocator:
     """It runs on the CPU with any back end, since a GPU would build an engine for each crop."""
-    return CpuLocator(Locator.load(), _SEARCHED_FACE / 2, threads=1)
+    return CpuLocator(locator or Locator.load(), _SEARCHED_FACE / 2, threads=1)
 
 
-def locate_in_box(frame: Frame, box: Sequence[float]) -> NDArray[np.float32] | None:
-    """Run the built-in locator on a box and its surroundings.
+def locate_in_box(
+    frame: Frame, box: Sequence[float], locator: Locator | None
+) -> NDArray[np.float32] | None:
+    """Run a locator on a box and its surroundings.
 
     Args:
         frame: The whole picture.
         box: The x, y, width and height of where a face should be.
+        locator: None for the built-in one.
 
     Returns:
         The row of the face that fits the box best, in the frame's pixels, or None if none fits.
@@ -43,7 +46,7 @@ def locate_in_box(frame: Frame, box: Sequence[float]) -> NDArray[np.float32] | N
     if part is None:
         return None
     wanted = [max(round(side * _SEARCHED_FACE / max(size, 8)), 1) for side in part.size]
-    faces = _locator()(as_frame(part.to_bgr((wanted[0], wanted[1])))).reshape(-1, FACE_FLOATS)
+    faces = _on_cpu(locator)(as_frame(part.to_bgr((wanted[0], wanted[1])))).reshape(-1, FACE_FLOATS)
     scale = np.divide(part.size, wanted)
     faces[:, BOX] = faces[:, BOX] * np.tile(scale, 2) + (left, top, 0, 0)
     faces[:, LANDMARKS] = faces[:, LANDMARKS] * np.tile(scale, 5) + (left, top) * 5
@@ -51,7 +54,7 @@ def locate_in_box(frame: Frame, box: Sequence[float]) -> NDArray[np.float32] | N
     return faces[overlap.argmax()] if overlap.max(initial=0) >= _MIN_OVERLAP else None
 
 
-def _holds_corners(frame: Frame, box: list[float]) -> bool:
+def _holds_corners(frame: Frame, box: list[float], locator: Locator | None) -> bool:
     """Say whether a box that was given as (x, y, w, h) is clearly (left, top, right, bottom).
 
     The numbers alone cannot tell, since a real box may be wide or reach past the frame. They only
@@ -66,27 +69,30 @@ def _holds_corners(frame: Frame, box: list[float]) -> bool:
         return False
     if inner[2] * inner[3] >= 0.5 * width * height:  # Both readings are much the same box.
         return False
-    face = locate_in_box(frame, inner)
+    face = locate_in_box(frame, inner, locator)
     if face is None:
         return False
     as_given, as_corners = overlaps(face[None, BOX], np.array([box, inner]))[0]
     return as_given < _MIN_OVERLAP and as_corners > 2 * as_given
 
 
-def checked_boxes(frame: Frame, boxes: ArrayLike, box_format: BoxFormat) -> NDArray[np.float64]:
+def checked_boxes(
+    frame: Frame, boxes: ArrayLike, box_format: BoxFormat, locator: Locator | None = None
+) -> NDArray[np.float64]:
     """Convert a caller's boxes to rows of x, y, w, h, and catch corners that were given as those.
 
     Args:
         frame: The picture that the boxes are in.
         boxes: Four numbers for each face, in pixels.
         box_format: What the four numbers mean.
+        locator: Looks for the face where a box is in doubt. None for the built-in one.
 
     Raises:
         InputError: A box cannot be used, or is clearly in another format.
     """
     converted = as_xywh(boxes, box_format)
     for index, box in enumerate(converted.tolist() if box_format == "xywh" else ()):
-        if _holds_corners(frame, box):
+        if _holds_corners(frame, box, locator):
             raise InputError(
                 f"Box {index} is {tuple(box)}. It fits a face as (left, top, right, bottom), and "
                 "not as (x, y, w, h). Pass box_format='xyxy'."

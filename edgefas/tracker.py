@@ -179,13 +179,15 @@ class Tracker:
         now, detector = self._checked_time(time), self.detector
         ready, found = detector.read_frame(frame, color=color, stream=stream), None
         if boxes is not None:
-            found = detector.scores(ready, checked_boxes(ready, boxes, box_format))
+            found = detector.scores(
+                ready, checked_boxes(ready, boxes, box_format, detector.locator)
+            )
         self._time = now
         self._end(self._tracker.end_lost(now))
         self._tracker.update(ready, now, found)
         for state in self._tracker.in_view:
             picture = self._pictures.setdefault(state.number, BestPicture(self._picture_size))
-            picture.update(state, ready, color, detector.policy.is_confirmed(state.last.scores))
+            picture.update(state, ready, color, detector)
         return [self._snapshot(s, *s.liveness.verdict(now)) for s in self._tracker.in_view]
 
     def finish(self) -> list[Track]:

@@ -42,7 +42,7 @@ def number_of(picture):
 class Scripted(edgefas.Detector):
     def __init__(self):
         self.bundle, self.policy = SimpleNamespace(stages=()), replace(POLICY, second=POLICY)
-        self.confirmed = set()
+        self.confirmed, self.locator = set(), None
 
     def read_frame(self, frame, **_):
         return as_frame(frame)

@@ -1,10 +1,14 @@
+import shutil
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import edgefas
+from edgefas import given_boxes
 from edgefas.given_boxes import checked_boxes
+from edgefas.pipeline import locator
 from edgefas.pipeline.boxes import as_xywh
 from edgefas.pipeline.frames import as_frame
 
@@ -71,3 +75,15 @@ def test_a_bad_box_or_format_is_named(boxes, name, message, detector, portrait):
 def test_a_batch_needs_one_list_of_boxes_for_each_frame(boxes, detector, portrait):
     with pytest.raises(edgefas.InputError, match="boxes"):
         detector.predict_batch([portrait] * 2, boxes)
+
+
+def test_a_detector_with_its_own_locator_never_runs_the_built_in_one(
+    portrait, tmp_path, monkeypatch
+):
+    detector = edgefas.Detector(None, "cpu", locator=shutil.copy(locator.BUILT_IN, tmp_path))
+    monkeypatch.setattr(locator, "BUILT_IN", tmp_path / "deleted.onnx")
+    given_boxes._on_cpu.cache_clear()
+    with pytest.raises(edgefas.InputError, match="xyxy"):
+        detector.predict(portrait[:200], [FORMATS["xyxy"]])
+    (face,) = detector.predict(portrait, [BOX])
+    assert edgefas.align_face(portrait, face, locator=detector.locator).shape == (112, 112, 3)

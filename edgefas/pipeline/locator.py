@@ -17,7 +17,7 @@ MIN_LOCATOR_FACE = 16
 _MAX_FACE_SIZE = 384
 _SMALL_FRAME = 480
 _YUNET = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
-_YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
+YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 
 
 class Canvas(NamedTuple):
@@ -115,7 +115,7 @@ class Locator:
             raise ModelError(
                 f"Cannot read the locator {path}: {error.strerror}. Give an ONNX file or 'yunet'."
             ) from error
-        if source == "yunet" and hashlib.sha256(data).hexdigest() != _YUNET_SHA256:
+        if source == "yunet" and hashlib.sha256(data).hexdigest() != YUNET_SHA256:
             raise ModelError(f"{path} does not have YuNet's checksum. Delete it and try again.")
         graph = data
         if source is not None:

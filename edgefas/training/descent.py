@@ -9,7 +9,7 @@ import timm
 
 from edgefas._helpers.files import StrPath
 from edgefas.errors import InputError
-from edgefas.pipeline.locator import _YUNET_SHA256, BUILT_IN
+from edgefas.pipeline.locator import BUILT_IN, YUNET_SHA256
 from edgefas.training.checkpoint import Checkpoint
 from edgefas.training.recipe import Recipe
 
@@ -80,8 +80,8 @@ def _teachers(recipe: Recipe) -> Iterator[str]:
 
 def _locator(locator: StrPath | None) -> str:
     path = BUILT_IN if locator is None else Path(locator)
-    digest = _YUNET_SHA256 if locator == "yunet" else _digest(path)
-    if digest == _YUNET_SHA256:
+    digest = YUNET_SHA256 if locator == "yunet" else _digest(path)
+    if digest == YUNET_SHA256:
         return "YuNet 2023mar, from OpenCV's model zoo. Licence: MIT. Trained on WIDER FACE."
     if BUILT_IN.exists() and digest == _digest(BUILT_IN):
         return "The built-in one, which is for evaluation and research only."

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefas.alignment import align_face
+from edgefas.detector import Detector
 from edgefas.pipeline.frames import Color, Frame
 from edgefas.results import Face
 from edgefas.video.tracking.tracker import TrackState
@@ -44,20 +45,22 @@ class BestPicture:
         """Return a copy of the picture for the caller to keep or change, or None."""
         return None if self._pixels is None else self._pixels.copy()
 
-    def update(self, track: TrackState, frame: Frame, color: Color, is_confirmed: bool) -> None:
+    def update(self, track: TrackState, frame: Frame, color: Color, detector: Detector) -> None:
         """Consider the track's newest sighting.
 
         Args:
             track: The track, after this frame was added to it.
             frame: That frame.
             color: "rgb" for an RGB picture. Otherwise it is BGR.
-            is_confirmed: Whether the last stage judged this sighting.
+            detector: The one that judged it.
         """
         liveness, face = track.liveness, track.last.face
         if liveness.live_face is None:  # It has not been live, or may now be another face.
             self._pixels = None
-        elif is_confirmed and liveness.live_face is face:
+        elif liveness.live_face is face and detector.policy.is_confirmed(track.last.scores):
             merit = _merit(face)
             if liveness.breaks != self._breaks or merit > _MIN_GAIN * self._merit:
-                self._pixels = align_face(frame, face, self._size, color=color)
+                self._pixels = align_face(
+                    frame, face, self._size, color=color, locator=detector.locator
+                )
                 self._merit, self._breaks = merit, liveness.breaks
