@@ -13,7 +13,7 @@ from edgefas.calibration.screening import scores_as_attack
 from edgefas.calibration.tracks import set_aside
 from edgefas.data.samples import LIVE, UNKNOWN_ATTACK, label_named
 from edgefas.errors import InputError
-from edgefas.fitting.features import FeatureTable
+from edgefas.fitting.features import FeatureTable, judge_as_detector
 from edgefas.fitting.gaussians import adapt_gaussian, add_gaussian
 from edgefas.fitting.lineage import ADDED, added_attacks
 from edgefas.pipeline.policy import GaussianName
@@ -69,11 +69,14 @@ def _adapted_safely(
 
 
 def _needs_learning(bundle: Bundle, table: FeatureTable, apcer: float | None) -> bool:
-    """Say whether a threshold alone would keep the attacks out only by turning most people away."""
+    """Say whether a threshold alone would leave most of the site's people outside."""
     if not apcer or table.live.all() or not table.live.any():
         return False
-    logits = np.array([item.last.logit for item in table.scores(bundle)])
-    return bool(np.median(logits[table.live]) <= np.quantile(logits[~table.live], 1 - apcer))
+    scores, live = table.scores(bundle), table.live
+    logits = np.array([item.last.logit for item in scores])
+    passes = np.array([face.is_live for face in judge_as_detector(bundle.policy(), scores)])
+    passes &= logits > np.quantile(logits[~live], 1 - apcer)
+    return bool(passes[live].mean() < 0.5)
 
 
 def fit_site(
