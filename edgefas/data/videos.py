@@ -40,6 +40,7 @@ class Video:
         self._can_seek = False
         self._frames: Iterator[DecodedFrame] = iter(())
         self._next: int | None = None
+        self._last: DecodedFrame | None = None
 
     def frame(self, position: float) -> Frame:
         """Decode one frame.
@@ -94,6 +95,9 @@ class Video:
         if not self._stamps:
             self._count_frames()
         wanted = int(position * len(self._stamps))
+        # A short clip is asked for the same frame several times, and a seek for each is slow.
+        if self._last is not None and self._next == wanted + 1:
+            return self._last
         is_far = self._can_seek and wanted > (self._next or 0) + _MIN_FRAMES_TO_SEEK
         if self._next is None or wanted < self._next or is_far:
             self._next = wanted if self._can_seek else 0
@@ -101,5 +105,5 @@ class Video:
         decoded = next(itertools.islice(self._frames, wanted - self._next, None), None)
         if decoded is None:
             raise InputError("it is damaged or cut off")
-        self._next = wanted + 1
+        self._next, self._last = wanted + 1, decoded
         return decoded
