@@ -41,6 +41,7 @@ class Track:
             if it was ever live, else uncertain. It is a record, so it must not open a door.
         changes: How many times the face seems to have been replaced by another. Each time, the
             track has to earn `live` again, so recognise the person again too.
+        locator_score: How sure the locator last was that this is a face, from 0 to 1.
         best_picture: The crop to give to a face recogniser, as `align_face` makes it. It comes from
             a frame that was live and confirmed, and a live track always has one. It is None before
             the track was live, and after any sign that the face is another one.
@@ -62,6 +63,7 @@ class Track:
     valid_until: float | None
     outcome: Verdict
     changes: int
+    locator_score: float
     best_picture: NDArray[np.uint8] | None = field(default=None, repr=False, compare=False)
 
     @property
@@ -232,5 +234,6 @@ class Tracker:
             valid_until=state.liveness.live_until if verdict is Verdict.LIVE else None,
             outcome=state.outcome,
             changes=state.changes,
+            locator_score=state.locator_score,
             best_picture=picture.copy() if picture else None,
         )

@@ -28,6 +28,8 @@ MAX_SECONDS = 30
 MAX_FPS = 240
 _MAX_MEAN_FPS = 120
 """A video's timestamps may lie, so it may only have this many frames for each second allowed."""
+_MIN_LOCATOR_SCORE = 0.75
+"""The locator sometimes takes a hand or a fold for a face, but hardly ever with this score."""
 _WATCH_SECONDS = 0.045
 """Once the person has passed, frames are judged at least this far apart."""
 
@@ -89,6 +91,7 @@ class _Visit:
         self.frames, self.seconds = 0, 0.0
         self.passed: Decision | None = None
         self._last: Track | None = None
+        self._person: int | None = None
         self._doubts: Counter[tuple[str, Hint]] = Counter()
 
     def _decision(self, verdict: Verdict, reason: str | None, hint: Hint | None) -> Decision:
@@ -98,12 +101,21 @@ class _Visit:
     def add(self, tracks: list[Track], seconds: float) -> Decision | None:
         """Count a frame's tracks. Return a refusal if no later frame could undo it."""
         self.frames, self.seconds = self.frames + 1, seconds
-        if not tracks:
+        people = [
+            t
+            for t in tracks
+            if t.id == self._person or t.face.is_live or t.locator_score >= _MIN_LOCATOR_SCORE
+        ]
+        # Until somebody is surely there, a faint face still gives its hint or its spoof.
+        candidates = people or (tracks if self._person is None else [])
+        if not candidates:
             return None
-        before, self._last = self._last, (track := tracks[0])
-        if len(tracks) > 1:
+        self._last = track = candidates[0]
+        if people and self._person is None:
+            self._person = track.id
+        if len(people) > 1:
             return self._decision(Verdict.UNCERTAIN, SEVERAL_FACES, Hint.ONE_AT_A_TIME)
-        if track.changes or (before is not None and track.id != before.id):
+        if track.changes or self._person not in (None, track.id):
             return self._decision(Verdict.UNCERTAIN, FACE_CHANGED, Hint.HOLD_STILL)
         if track.verdict is Verdict.SPOOF:
             return self._decision(Verdict.SPOOF, None, None)

@@ -237,3 +237,18 @@ def test_a_damaged_video_gives_an_error_or_frames(video, data):
         assert "video" in str(error)
     else:
         assert times == sorted(set(times))
+
+
+@pytest.mark.parametrize(
+    ("score", "logit", "reason"),
+    [(0.65, -9, None), (0.9, -9, "several_faces"), (0.65, 9, "several_faces")],
+)
+def test_a_faint_find_that_is_not_live_is_no_second_person(score, logit, reason):
+    class Slipping(Scripted):
+        def scores(self, frame, boxes=None):
+            person, *others = super().scores(frame, boxes)
+            slips = (o._replace(face=[*o.face[:14], score, 0], logit=logit) for o in others)
+            return [person, *slips]
+
+    decision = edgefas.verify(visit("L" * 30 + "2" * 7 + "L" * 30), Slipping(), fps=30)
+    assert (decision.is_live, decision.reason) == (reason is None, reason)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefas.detector import Detector
-from edgefas.pipeline.boxes import BOX, overlaps
+from edgefas.pipeline.boxes import BOX, SCORE, overlaps
 from edgefas.pipeline.frames import Frame
 from edgefas.pipeline.scores import FaceScores
 from edgefas.results import Face, Hint, Verdict
@@ -29,6 +29,8 @@ _GAP_FRAMES = 2.5
 _RENEW_SECONDS = 0.3
 _PENALTY_SECONDS = 30
 _LOCATE_SECONDS = 0.15
+_REST_SECONDS = 0.05
+"""While live tracks need the slow second stage for each frame, frames are judged this far apart."""
 _MAX_DRIFT = 0.06
 """How far a face may move between two runs of the locator, in face sizes."""
 _MIN_OVERLAP = 0.2
@@ -74,6 +76,7 @@ class TrackState:
     outcome: Verdict = Verdict.UNCERTAIN
     appearance: Appearance = field(default_factory=Appearance)
     changes: int = 0
+    locator_score: float = 0
     hints: deque[tuple[float, Hint]] = field(default_factory=lambda: deque(maxlen=_HINT_FRAMES))
 
     def hint(self, verdict: Verdict, reason: str | None) -> Hint | None:
@@ -144,7 +147,7 @@ class CameraTracker:
         self._frame_size = 0, 0
         self._tracks: list[TrackState] = []
         self._numbers = itertools.count(1)
-        self._located_at = self._frame_at = -math.inf
+        self._located_at = self._frame_at = self._scored_at = -math.inf
         self._intervals: deque[float] = deque(maxlen=5)
         self._followed: list[TrackState] = []
         # These outlive a track, so that an attacker gains nothing by leaving and coming back.
@@ -180,12 +183,16 @@ class CameraTracker:
             self._frame_size, self._located_at = frame.size, -math.inf
             for track in self._tracks:
                 track.restart()
-        if found is None and self._may_skip_locator(now):
+        skips_locator = found is None and self._may_skip_locator(now)
+        is_resting = skips_locator and self._may_rest(now)
+        if not is_resting:
+            self._scored_at = now
+        if skips_locator and not is_resting:
             boxes = [track.expected_box(now) for track in self._followed]
             scores = self.detector.scores(frame, boxes) if boxes else []
             for track, item in zip(self._followed, scores, strict=True):
                 track.last = Sighting(track.number, self.detector.policy.judge(item), item)
-        else:
+        elif not skips_locator:
             found = self.detector.scores(frame) if found is None else found
             self._associate([item for item in found if self._is_wanted(item)], now)
         for track in self._followed:
@@ -194,7 +201,8 @@ class CameraTracker:
                 track.restart()
             elif likeness is Likeness.HIDDEN:
                 track.liveness.restart()
-            self._add_to_liveness(track, frame, now)
+            if not is_resting:  # A frame that was not judged can end `live`, but never renew it.
+                self._add_to_liveness(track, frame, now)
             track.note_frame(now)
         return [track.last.face for track in self._followed]
 
@@ -227,6 +235,14 @@ class CameraTracker:
             if aligns or is_changing or track.sightings <= _MIN_SIGHTINGS or drift > _MAX_DRIFT:
                 return False
         return True
+
+    def _may_rest(self, now: float) -> bool:
+        """Return whether this frame needs only the check for a swapped face."""
+        is_unclear = self.detector.policy.needs_second_stage
+        return now - self._scored_at < _REST_SECONDS and all(
+            face.is_live and is_unclear(scores._replace(second=None))
+            for _, face, scores in self.sightings
+        )
 
     def _add_to_liveness(self, track: TrackState, frame: Frame, now: float) -> None:
         """Count the track's newest sighting, after asking the last stage if that is needed."""
@@ -293,6 +309,7 @@ class CameraTracker:
                 )
                 self._tracks.append(track := TrackState(number, liveness, sighting, now))
             track.located_box, track.located_at = box, now
+            track.locator_score = item.face[SCORE]
             self._followed.append(track)
 
     def _event(
