@@ -173,9 +173,13 @@ class ReviewStore:
 
     Args:
         folder: The folder of an existing store. Use `create` to make one or to write to it.
+
+    Attributes:
+        folder: The same folder.
     """
 
     def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._database = Database(folder / STORE_FILE, "review store", b"efRv", (_TO_VERSION_2,))
         self._clock, self._is_full = StoreClock(), False
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from edgefas.pipeline.policy import Strictness
 from edgefas.results import Face, Hint
 from edgefas.review.store import Summary
+from edgefas.server.updater import UpdateStatus
 from edgefas.verification import Decision
 from edgefas.video.events import CameraEvent, CameraStatus, TrackEvent
 
@@ -65,6 +66,8 @@ class ModelStatus:
 
     Attributes:
         name: The name in its bundle.
+        file: The name of the configured bundle's file, or null for the built-in starter.
+        is_updated: Whether it is a camera's update from its labels, not the configured model.
         backend: Where it runs: `cpu` or `tensorrt`.
         precision: What its first stage runs in: `int8`, `fp16` or `fp32`.
         strictness: The level that it judges at. A client may only ask for a stricter one.
@@ -75,6 +78,8 @@ class ModelStatus:
     """
 
     name: str
+    file: str | None
+    is_updated: bool
     backend: str
     precision: str
     strictness: Strictness
@@ -92,10 +97,12 @@ class WatchedCamera(CameraStatus):
         model: The model that judges its faces.
         zone: The corners of the part of its picture in which faces count, as shares of the
             picture's width and height. It is null if the whole picture counts.
+        update: What it has learnt from its labels. It is null if the review queue is off.
     """
 
     model: ModelStatus
     zone: list[tuple[float, float]] | None
+    update: UpdateStatus | None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from fastapi_offline import FastAPIOffline
 import edgefas
 from edgefas._helpers.files import plain_name
 from edgefas._helpers.schema import explain
-from edgefas.detector import Detector
 from edgefas.errors import Error, InputError, LimitError
 from edgefas.results import Hint
 from edgefas.review.store import Entry
@@ -32,10 +31,12 @@ from edgefas.server.answers import (
 from edgefas.server.feed import preview
 from edgefas.server.guard import Access, Guard
 from edgefas.server.judging import judging_routes
-from edgefas.server.model import ModelFile
+from edgefas.server.model import WatchedModels
 from edgefas.server.openapi import explain_fields, refusals
 from edgefas.server.reviewing import review_routes
 from edgefas.server.state import ServerState
+from edgefas.server.updater import ConflictError
+from edgefas.server.updating import update_routes
 from edgefas.server.uploads import each_once
 from edgefas.video.events import CameraStatus, as_record, has_expired
 
@@ -47,10 +48,13 @@ def _tracks(camera: CameraStatus) -> list[dict[str, Any]]:
     return [as_record(track) for track in camera.tracks if not has_expired(track)]
 
 
-def _model_record(detector: Detector, file: ModelFile) -> dict[str, Any]:
-    described = detector.bundle.description
+def _model_record(models: WatchedModels, camera: str | None = None) -> dict[str, Any]:
+    detector = models.detector if camera is None else models.by_camera[camera]
+    described, file, path = detector.bundle.description, models.file(camera), models.paths[camera]
     status = ModelStatus(
         name=described.name,
+        file=plain_name(path.name) if path else None,
+        is_updated=camera is not None and models.is_updated(camera),
         backend=detector.backend,
         precision=detector.precision,
         strictness=detector.policy.strictness,
@@ -63,9 +67,14 @@ def _model_record(detector: Detector, file: ModelFile) -> dict[str, Any]:
 
 
 def _camera_record(state: ServerState, camera: CameraStatus) -> dict[str, Any]:
-    models, zone = state.models, state.site.cameras[camera.name].zone
-    model = _model_record(models.by_camera[camera.name], models.file(camera.name))
-    return vars(camera) | {"tracks": _tracks(camera), "model": model, "zone": zone and zone.root}
+    name = camera.name
+    zone, update = state.site.cameras[name].zone, state.updater and state.updater.status(name)
+    return vars(camera) | {
+        "tracks": _tracks(camera),
+        "model": _model_record(state.models, name),
+        "zone": zone and zone.root,
+        "update": asdict(update) if update else None,
+    }
 
 
 def _camera_routes(state: ServerState) -> APIRouter:
@@ -90,7 +99,7 @@ def _camera_routes(state: ServerState) -> APIRouter:
         except Error as error:  # The cameras must still be shown.
             review_fault = str(error)
         return {
-            "model": _model_record(state.models.detector, state.models.file()),
+            "model": _model_record(state.models),
             "cameras": [_camera_record(state, camera) for camera in state.stream.status.values()],
             "history": [as_record(event) for event in reversed(feed.recent.copy())],
             "review": review,
@@ -145,7 +154,7 @@ def make_app(state: ServerState, access: Access) -> FastAPI:
         title="edgefas", version=edgefas.__version__, redoc_url=None, static_url="/static/docs"
     )
     app.add_middleware(Guard, access=access)
-    for kind, status in ((LimitError, 413), (InputError, 400), (Error, 503)):
+    for kind, status in ((LimitError, 413), (ConflictError, 409), (InputError, 400), (Error, 503)):
         app.add_exception_handler(kind, _answer_with(status))
     app.add_exception_handler(RequestValidationError, _explain)
 
@@ -153,7 +162,8 @@ def make_app(state: ServerState, access: Access) -> FastAPI:
     if access.token:  # The guard checks the token. This only gives the OpenAPI page a field for it.
         checks.append(Depends(HTTPBearer(auto_error=False)))
         causes[401] = "The token is missing or wrong."
-    for router in (judging_routes(state), _camera_routes(state), review_routes(state.store)):
+    reviewing = review_routes(state.store), update_routes(state)
+    for router in (judging_routes(state), _camera_routes(state), *reviewing):
         app.include_router(router, prefix="/v1", dependencies=checks, responses=refusals(causes))
     app.mount("/static", StaticFiles(directory=_PAGE))
 

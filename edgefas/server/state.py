@@ -13,6 +13,8 @@ from edgefas.review.store import ReviewStore
 from edgefas.server.batcher import Batcher
 from edgefas.server.feed import Feed
 from edgefas.server.model import WatchedModels
+from edgefas.server.update_files import UpdateFiles
+from edgefas.server.updater import Updater
 from edgefas.server.verifier import Verifier
 from edgefas.video.config import Site
 from edgefas.video.service import Service, open_stream
@@ -27,11 +29,12 @@ class ServerState:
 
     Args:
         site: The cameras, the outputs and the detector's settings.
-        store: Where uncertain tracks go. With None, no face is stored.
+        store: Where refused tracks go. With None, no face is stored.
 
     Attributes:
         site: The settings.
         models: The detectors, which follow their bundles' files.
+        updater: Updates cameras' models from their labels. It is None if there is no store.
         feed: The cameras' newest frames and events.
         stream: The stream of all cameras.
         outboxes: The queue of each output.
@@ -44,8 +47,10 @@ class ServerState:
     """
 
     def __init__(self, site: Site, store: ReviewStore | None = None) -> None:
+        files = UpdateFiles(store.folder) if store else None
         # Uploads are spread over the cores, a picture to each.
-        self.models = WatchedModels(site, threads=1)
+        self.models = WatchedModels(site, threads=1, updates=files)
+        self.updater = Updater(self.models, store, files) if store and files else None
         self.site, self.store, self.feed = site, store, Feed()
         self.stream = open_stream(site.cameras, self.models.by_camera, self.models.detector, True)
         collectors = [Collector(store)] if store else []

@@ -1,6 +1,6 @@
 // Shows each camera's picture, tracks and health, and the recent events.
 import { ask, pause } from "./api.js";
-import { $, badge, capital, fromTemplate, make, percent, place, showPicture, words } from "./parts.js";
+import { $, badge, capital, fromTemplate, make, modelName, percent, place, showPicture, words } from "./parts.js";
 
 const FRAME_MS = 80;
 const FRESH_MS = 1000; // A picture that is older than this must not go on saying "live".
@@ -53,8 +53,8 @@ class Tile {
     this.online = camera.online;
     $(".state", this.card).replaceChildren(badge(camera.online ? "online" : "offline"));
     set(".blank", camera.online ? "Waiting for a picture…" : capital(camera.fault ?? "no picture"));
-    const { name, strictness, min_face_size } = camera.model;
-    set(".settings", `${name} · ${strictness} · faces from ${min_face_size} px${camera.zone ? " · in the zone" : ""}`);
+    const { strictness, min_face_size } = camera.model;
+    set(".settings", `${modelName(camera.model)} · ${strictness} · faces from ${min_face_size} px${camera.zone ? " · in the zone" : ""}`);
     // With the even-odd rule, the frame and the zone together shade only what is outside the zone.
     $(".zone path", this.card).setAttribute("d", camera.zone ? `M-1,-1 2,-1 2,2 -1,2Z M${camera.zone.join(" ")}Z` : "");
     if (this.last) {

@@ -1,9 +1,10 @@
 // Switches between the views, and keeps them up to date.
 import { ask, isSigningIn, pause } from "./api.js";
 import { loseCameras, showCameras } from "./cameras.js";
-import { $ } from "./parts.js";
+import { $, modelName } from "./parts.js";
 import { showReview } from "./review.js";
 import { leaveTrial, setUpTrial } from "./trial.js";
+import { showUpdates } from "./updates.js";
 
 const STATUS_MS = 1000;
 let wake = () => {};
@@ -24,11 +25,22 @@ function warn(text) {
   if ($("#banner").textContent !== text) Object.assign($("#banner"), { textContent: text, hidden: !text });
 }
 
+// Names the cameras that run something other than the site's model.
+function exceptions({ model, cameras }) {
+  const group = (title, isIn) => {
+    const names = cameras.filter(isIn).map(({ name }) => name);
+    return names.length ? ` · ${title} ${names.length > 2 ? `${names.length} cameras` : names.join(" and ")}` : "";
+  };
+  const hasOwn = ({ model: own }) => !own.is_updated && own.file !== model.file;
+  const isOutdated = ({ update }) => update?.is_outdated;
+  return group("updated for", (camera) => camera.model.is_updated) + group("another model on", hasOwn) + group("update set aside for", isOutdated);
+}
+
 async function refresh() {
   const status = await (await ask("status", { timeoutMs: 3000 })).json();
-  const { name, backend, precision, strictness, loaded_at } = status.model;
+  const { backend, precision, strictness, loaded_at } = status.model;
   const since = new Date(1000 * loaded_at).toLocaleTimeString([], { timeStyle: "short" });
-  $("#model").textContent = `Model ${name} · ${backend} ${precision} · ${strictness} · loaded ${since}`;
+  $("#model").textContent = `Model ${modelName(status.model)} · ${backend} ${precision} · ${strictness} · loaded ${since}${exceptions(status)}`;
   if (!home) {
     home = status.cameras.length ? "#cameras" : "#try";
     $("nav").prepend($(`nav a[href="${home}"]`));
@@ -36,6 +48,7 @@ async function refresh() {
   }
   setUpTrial(status);
   showCameras(status);
+  showUpdates(status);
   await showReview(status);
   const fault = [status, ...status.cameras].find(({ model }) => model.fault)?.model.fault;
   if (fault) warn(`The new model was not taken up. ${fault}`);
@@ -44,6 +57,7 @@ async function refresh() {
 }
 
 addEventListener("hashchange", route);
+addEventListener("changed", () => wake());
 $("#sign-in").addEventListener("close", () => wake());
 route();
 for (;;) {

@@ -6,6 +6,8 @@ export const fromTemplate = (id) => $(id).content.firstElementChild.cloneNode(tr
 export const words = (name) => name.replaceAll("_", " ");
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const percent = (share) => `${Math.round(100 * share)}%`;
+// A calibrated bundle keeps its model's name, so the file tells them apart.
+export const modelName = ({ name, file, is_updated }) => `${name}${file ? ` (${file})` : ""}${is_updated ? ", updated" : ""}`;
 
 export function make(tag, className, ...children) {
   const element = Object.assign(document.createElement(tag), { className });
