@@ -44,13 +44,14 @@ def collect(folder, video, detector):
 
 @pytest.mark.parametrize("frames", [30, 240], ids=["it ends", "it stays"])
 def test_an_uncertain_track_is_one_entry_that_reads_back_as_it_was_seen(
-    tmp_path, portrait, doubter, detector, frames
+    tmp_path, portrait, doubter, frames
 ):
     wide = (
         np.pad(f, ((90, 110), (300, 20), (0, 0)), "edge") for f in rig.swaying(portrait, frames)
     )
     video = rig.write_video(tmp_path / "a.mp4", wide)
-    store = collect(tmp_path / "reviews", video, edgefas.Detector(doubter, "cpu"))
+    detector = edgefas.Detector(doubter, "cpu")
+    store = collect(tmp_path / "reviews", video, detector)
     (entry,) = store.entries(False, 9)
     assert (entry.camera, entry.reason, entry.nearest) == ("a.mp4", "unfamiliar", "live")
     assert 4 <= len(entry.pictures) <= 5
