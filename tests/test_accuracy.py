@@ -4,28 +4,64 @@ import cv2
 import numpy as np
 import pytest
 
-from edgefas.data.manifest import read_manifest
+from benchmarks.accuracy import share
+from benchmarks.conditions import CONDITIONS, RECAPTURED, judged
 from edgefas.data.media import read_sample
+from edgefas.data.sources import load_samples
 from edgefas.evaluation.judging import judge_samples
 
 
 @pytest.fixture(scope="module")
-def frames(shared):
-    return [s for s in read_manifest(shared / "data/pad/manifest.csv") if not s.is_crop]
+def samples(shared):
+    return load_samples([shared / "data" / name / "manifest.csv" for name in ("pad", "cameras")])
 
 
-def test_the_test_frames(detector, frames):
-    judged_samples = judge_samples(
-        detector, [sample for sample in frames if sample.split == "test"]
+@pytest.fixture(scope="module")
+def frames(samples):
+    return [sample for sample in samples if not sample.is_crop]
+
+
+def validation(frames, live):
+    return [s for s in frames if s.split == "val" and (s.label == "live") == live]
+
+
+def test_the_test_cameras(detector, frames):
+    results = judge_samples(detector, [sample for sample in frames if sample.split == "test"])
+    live = [result for result in results if result.sample.label == "live"]
+    attacks = [result.face for result in results if result.sample.label != "live"]
+    assert len(results) == 965
+    # The model card's figures. Another processor may round a frame or two the other way.
+    assert share(attacks) <= 5 / 421
+    assert share([result.face for result in live]) >= 512 / 544
+    assert share([result.face for result in live], "spoof") <= 4 / 544
+    shares = {
+        camera: share([r.face for r in live if r.sample.source == camera])
+        for camera in {result.sample.source for result in live}
+    }
+    # The card names that camera as a known weakness.
+    assert {camera for camera, passed in shares.items() if passed < 0.8} <= {"cam_17"}
+
+
+def test_masks_of_a_kind_that_training_never_saw(detector, samples):
+    latex = [sample for sample in samples if (sample.split, sample.source) == ("test", "axon")]
+    assert len(latex) == 70
+    assert share([result.face for result in judge_samples(detector, latex)]) <= 0.03
+
+
+@pytest.mark.parametrize("name", CONDITIONS)
+def test_ordinary_variety_neither_shuts_people_out_nor_lets_attacks_in(detector, frames, name):
+    live, attacks = (
+        judged(detector, validation(frames, is_live)[::6], CONDITIONS[name])
+        for is_live in (True, False)
     )
-    live = np.array([judged.sample.label == "live" for judged in judged_samples])
-    called_live = np.array(
-        [judged.face is not None and judged.face.is_live for judged in judged_samples]
-    )
-    assert len(judged_samples) == 640
-    assert np.mean([judged.face is not None for judged in judged_samples]) >= 0.99
-    assert called_live[~live].mean() <= 0.09
-    assert called_live[live].mean() >= 0.75
+    # Strong blur is for a quality gate to stop. Of 39 attacks, two are replays with no edge.
+    assert share(live) >= (0.5 if name == "blurred" else 0.75)
+    assert share(live, "spoof") == 0
+    assert share(attacks) <= 2 / 39
+
+
+def test_recaptures_with_no_edge_pass_no_more_often_than_with_the_first_release(detector, frames):
+    assert share(judged(detector, validation(frames, True), RECAPTURED, True)) <= 46 / 321
 
 
 SPOILS = {
@@ -42,7 +78,7 @@ SPOILS = {
 @pytest.mark.parametrize("name", SPOILS)
 def test_a_poor_capture_neither_accuses_a_person_nor_helps_an_attack(detector, frames, name, live):
     spoil = SPOILS[name]
-    for sample in [s for s in frames if s.split == "val" and (s.label == "live") == live][::4]:
+    for sample in validation(frames, live)[::4]:
         image = read_sample(sample)
         before, after = (
             detector.predict(i, [sample.box])[0].verdict for i in (image, spoil(image))
@@ -59,7 +95,7 @@ def test_a_live_face_and_a_spoof_in_one_frame(detector, frames):
 
 @pytest.mark.parametrize("margin", [0, 0.15, 0.3])
 def test_an_attack_cut_to_inside_its_edge_is_not_live(detector, frames, margin):
-    for sample in [s for s in frames if s.split == "val" and s.label != "live"]:
+    for sample in validation(frames, False):
         x, y, w, h = sample.box
         left, top = max(int(x - margin * w), 0), max(int(y - margin * h), 0)
         part = read_sample(sample)[top : int(y + h + margin * h), left : int(x + w + margin * w)]

@@ -28,6 +28,16 @@ def test_bundle_1(stored, precision, distance):
     assert list(map(len, detector.bundle.known_attacks)) == [9, 9]
 
 
+def test_bundle_2(stored):
+    """The same toy, as both stages."""
+    detector = edgefas.Detector(stored / "bundle-2.edgefas", "cpu")
+    (scores,) = detector.scores(golden_inputs(256)[0], [(88, 88, 80, 80)])
+    assert (scores.second.logit, scores.second.distance) == pytest.approx((3.83, 326), rel=0.03)
+    limits = detector.policy.second.thresholds[1]
+    assert (round(limits.max_distance), limits.first_stage_share) == (215, 0.25)
+    assert [len(attacks) for attacks in detector.bundle.second.known_attacks] == [9, 9]
+
+
 def test_review_store_1(stored):
     store = ReviewStore.create(stored / "reviews-1")
     assert store.entries(False, 9) + store.entries(True, 9) == [

@@ -208,6 +208,21 @@ def test_a_face_that_blinks_in_and_out_is_one_track():
     assert {event.track for event in events} == {1} and live_times(events)
 
 
+def test_a_live_track_that_needs_the_second_stage_rests_but_a_photograph_still_ends_it():
+    class Unsure(Scripted):
+        def scores(self, frame, boxes=None):
+            first = [face._replace(logit=0) for face in super().scores(frame, boxes)]
+            return self.confirm(frame, first)
+
+    for swap in range(60, 66):
+        detector = Unsure(lambda index, swap=swap: "L" if index < swap else "S")
+        events = play("L" * 90, detector=detector)
+        assert len([index for index in detector.confirmed if 30 <= index < 60]) <= 20
+        assert 1.5 < max(live_times(events)) < swap / 30
+        ended = next(e for e in events if e.position > 1 and e.verdict != "live")
+        assert ended.position <= (swap + 3) / 30
+
+
 def test_the_locator_rests_only_while_faces_stay_put():
     for speed, min_runs, max_runs in ((0, 50, 75), (20, 300, 300)):
         play(
