@@ -31,6 +31,8 @@ class Gates(Schema):
     """Overexposed skin looks like a screen, so past this glare `spoof` becomes `too_bright`."""
     min_colour: float = 1.0
     min_sharpness: float = 0.15
+    min_sharpness_to_accuse: float = 0
+    """A blurred face looks like a print, so below this sharpness `spoof` becomes `blurred`."""
     max_noise: float = 4.5
 
     def for_view(self, size: int) -> "Gates":
@@ -148,8 +150,12 @@ class Policy:
                 return Reason.AMBIGUOUS
         elif self.second and self.strictness == "strict" and first is Verdict.LIVE:
             return Reason.AMBIGUOUS  # At this level only the second stage may call a face live.
-        is_overexposed = scores.quality.glare > self.gates.max_glare_to_accuse
-        return Reason.TOO_BRIGHT if outcome is Verdict.SPOOF and is_overexposed else outcome
+        if outcome is Verdict.SPOOF:
+            if scores.quality.glare > self.gates.max_glare_to_accuse:
+                return Reason.TOO_BRIGHT
+            if scores.quality.sharpness < self.gates.min_sharpness_to_accuse:
+                return Reason.BLURRED
+        return outcome
 
     def with_second(self, scores: FaceScores, second: FaceScores) -> FaceScores:
         """Add the second stage's scores to a face's, with their logit as the policy will judge it.

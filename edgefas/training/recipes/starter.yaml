@@ -9,6 +9,8 @@ dise: { enabled: true, kl_weight: 1.0, quality_prior: 1.0 }
 augment: { synthetic: [0.12, 0.55], no_edge: 0.22, variety: true, hands: 0.15, no_face: 0.03 }
 label_smoothing: 0.02
 teacher: { start: 0.75, features: 1.0 }
+# Heavy noise hides a screen's traces, and no clean training frame has this much.
+gates: { max_noise: 4.0, min_sharpness_to_accuse: 0.22 }
 # A frame cut close to the face may hide an edge, so it gets a crop's stricter thresholds.
 targets: { apcer: [0, 0.015], surroundings: 1.7 }
 schedule:
