@@ -10,7 +10,7 @@ import numpy as np
 import typer
 
 import edgefas
-from benchmarks.cpu_peer import fastest_peer
+from benchmarks.cpu_peer import CpuPeer, fastest_peer
 from benchmarks.race import race, report
 from edgefas.data.media import read_sample
 from edgefas.data.sources import load_samples
@@ -33,18 +33,18 @@ def main(
         if sample.split == split and not sample.is_crop:
             cameras[sample.source].append(sample)
     detector, totals = edgefas.Detector(model, "cpu"), defaultdict[str, float](float)
+    peers: dict[tuple[int, ...], CpuPeer] = {}
     for name, samples in sorted(cameras.items()):
         frames = [read_sample(sample) for sample in samples]
-        rivals: dict[str, Any] = {
-            "edgefas": detector.predict,
-            "peer": fastest_peer(models, frames[0]),
-        }
+        if (shape := frames[0].shape) not in peers:
+            peers[shape] = fastest_peer(models, frames[0])
+        rivals: dict[str, Any] = {"edgefas": detector.predict, "peer": peers[shape]}
         times = race(
             {k: partial(_judge_all, v, frames) for k, v in rivals.items()},
             0,
-            3,
+            2,
             at_least=1,
-            warm_ups=1,
+            warm_ups=0,
         )
         report(name, {rival: time / len(frames) for rival, time in times.items()})
         for rival, time in times.items():
