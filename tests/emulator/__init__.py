@@ -32,9 +32,11 @@ def build_extension(folder):
         sources = [*CSRC.glob("*/*.cu"), CSRC / "bindings" / "cuda.cpp"]
         # Another namespace, so that its types can be loaded beside the real extension's.
         command = ["c++", "-std=c++17", "-shared", "-fPIC", "-Dedgefas=emulated", *flags]
+        draft = target.with_suffix(f".{os.getpid()}")  # Another worker may be building it too.
         subprocess.run(
-            [*command, *(f"-I{i}" for i in includes), "-xc++", *sources, "-o", target], check=True
+            [*command, *(f"-I{i}" for i in includes), "-xc++", *sources, "-o", draft], check=True
         )
+        draft.replace(target)
     spec = importlib.util.spec_from_file_location("_cuda", target)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

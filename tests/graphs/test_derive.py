@@ -13,7 +13,8 @@ from edgefas.pipeline.locator import Locator
 def case(request, portrait):
     if request.param == "locator":
         return Locator.load().network, np.array([portrait[:256, :320], portrait[256:, 192:]])
-    views = [portrait[top : top + 128, 160:288] for top in (30, 60, 300)]
+    size = Bundle.load().description.views.size
+    views = [portrait[top : top + size, 175 : 175 + size] for top in (30, 60, 300)]
     return Network(Bundle.load().network, BACKBONE_OUTPUTS), np.array(views)
 
 

@@ -94,7 +94,7 @@ def test_the_four_assignments(assignment, names, indices):
 
 
 def test_recipes_have_the_papers_values():
-    assert built_in_recipes() == ["ca-fas", "dise", "single", "starter", "teacher"]
+    assert built_in_recipes() == ["ca-fas", "dise", "single", "site", "starter", "teacher"]
     ca_fas, dise = load_recipe("ca-fas").schedule, load_recipe("dise").schedule
     assert (ca_fas.optimizer, ca_fas.momentum, ca_fas.weight_decay) == ("sgd", 0.9, 5e-4)
     schedule = dise.for_samples(159_063)

@@ -62,7 +62,7 @@ class RotationCheck:
         if rotate and self._streak >= _LOOKS_IN_A_ROW:
             self.finish()
             return rotate
-        if is_live and not rotate:
+        if is_live and best == 0:
             self.finish()
             return None
         self._wait = _LOOK_SECONDS[0] if rotate else min(2 * self._wait, _LOOK_SECONDS[1])
