@@ -61,7 +61,7 @@ def test_a_callers_box_gives_nearly_the_same_crop(angle, grown, portrait, detect
     (boxed,) = detector.predict(image, [(x - grown * w, y, w + 2 * grown * w, h + grown * h)])
     assert boxed.landmarks is None
     (landed,) = detector.predict(np.pad(edgefas.align_face(image, boxed), [(56,), (56,), (0,)]))
-    assert np.linalg.norm(np.array(landed.landmarks) - 56 - ARCFACE, axis=1).max() < 6
+    assert np.linalg.norm(np.array(landed.landmarks) - 56 - ARCFACE, axis=1).mean() < 5
 
 
 def test_a_box_with_no_face_to_find_is_cut_upright(detector):

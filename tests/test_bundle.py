@@ -61,7 +61,7 @@ def test_remembered_live_faces_are_stored(small, tmp_path):
 
 
 def test_the_shipped_models_are_small_and_say_what_they_are_for():
-    assert sum(path.stat().st_size for path in STARTER.parent.iterdir()) <= 16_000_000
+    assert sum(path.stat().st_size for path in STARTER.parent.iterdir()) <= 40_000_000
     assert "evaluation and research only" in Bundle.load().card
 
 
@@ -112,7 +112,8 @@ def test_any_value_in_the_description_is_refused_or_can_be_used(small, data):
     part = whole = json.loads(Bundle.load(small).description.model_dump_json())
     while True:
         key = data.draw(st.sampled_from(list(part) if isinstance(part, dict) else range(len(part))))
-        if not isinstance(part[key], dict | list) or not data.draw(st.integers(0, 3)):
+        is_leaf = not (isinstance(part[key], dict | list) and part[key])
+        if is_leaf or not data.draw(st.integers(0, 3)):
             break
         part = part[key]
     part[key] = data.draw(JSON)

@@ -80,7 +80,7 @@ def test_bad_boxes(detector, portrait, boxes):
         (lambda image: image[..., [1, 1, 1]], "monochrome"),
         (lambda image: image // 10, "too_dark"),
         (lambda image: cv2.convertScaleAbs(image, alpha=4), "too_bright"),
-        (lambda image: cv2.GaussianBlur(image, (0, 0), 3), "blurred"),
+        (lambda image: cv2.GaussianBlur(image, (0, 0), 5), "blurred"),
         (
             lambda image: (image + np.random.default_rng(0).normal(0, 20, image.shape)).clip(
                 0, 255

@@ -50,7 +50,7 @@ def as_xywh(boxes: ArrayLike, box_format: BoxFormat = "xywh") -> NDArray[np.floa
         )
     if len(given) > limits.FACES:
         raise InputError(f"{len(given):,} boxes are past the limit of {limits.FACES:,} a frame.")
-    is_finite = (np.abs(given) < 1e6).all(1)
+    is_finite = np.asarray((np.abs(given) < 1e6).all(1))
     converted = np.where(is_finite[:, None], given, 0)
     if box_format == "trbl":
         converted = np.roll(converted, 1, axis=1)

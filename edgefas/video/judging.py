@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from edgefas.detector import Detector
 from edgefas.pipeline.boxes import BOX
@@ -31,7 +32,8 @@ def sparing(detector: Detector, is_wanted: _BoxFilter) -> Detector:
         is_wanted: Takes a face's box. An unclear face that it turns down stays uncertain.
     """
     other = copy.copy(detector)
-    other.policy = _SparingPolicy(**vars(detector.policy) | {"is_wanted": is_wanted})
+    fields: dict[str, Any] = vars(detector.policy) | {"is_wanted": is_wanted}
+    other.policy = _SparingPolicy(**fields)
     return other
 
 

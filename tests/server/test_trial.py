@@ -108,7 +108,8 @@ def test_a_photograph_gets_its_box_verdict_and_hint(page, portrait):
     expect(page.locator("#try-view .box")).to_have_text("✓Live")
     expect(page.locator("#measures")).to_contain_text(MARKUP)
 
-    assert page.locator("option").evaluate_all("(all) => all.map((o) => o.disabled)") == [1, 0, 0]
+    levels = page.locator("#strictness option")
+    assert levels.evaluate_all("(all) => all.map((o) => o.disabled)") == [1, 0, 0]
     page.get_by_label("Strictness").select_option("strict")
     expect(page.locator("#answer .badge")).to_have_text("?Uncertain")
 

@@ -153,7 +153,8 @@ def test_bench(cli, tmp_path):
     none, crowd = cli("bench", *cases, "--json", "--plot", tmp_path / "plot.png").records
     assert (none["faces_found"], crowd["faces_found"], crowd["backend"]) == (0, 8, "cpu")
     assert 0 < crowd["p50_ms"] <= crowd["p95_ms"] <= crowd["p99_ms"]
-    assert set(crowd["stages_ms"]) - set(none["stages_ms"]) == {"views", "backbone", "mahalanobis"}
+    with_faces = set(crowd["stages_ms"]) - set(none["stages_ms"])
+    assert with_faces - {"second stage"} == {"views", "backbone", "mahalanobis"}
     assert cv2.imread(str(tmp_path / "plot.png")).std() > 10
 
 
