@@ -38,6 +38,7 @@ TOY = {
     "schedule.warmup_steps": 5,
     "schedule.learning_rate": 0.005,
     "fit_samples": 256,
+    "gates": {},
     "second": "null",
 }
 
