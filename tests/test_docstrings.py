@@ -14,6 +14,7 @@ import pytest
 import edgefas
 from edgefas.bundle import STARTER
 from edgefas.diagnostics.scenes import demo_portrait
+from tests.toy_stages import TOY
 
 ROOT = Path(__file__).parents[1]
 SECTION = re.compile(r"^Example:\n((?:    .*\n|\n)+)", re.M)
@@ -46,6 +47,11 @@ def test_an_example_runs(module, code, request, tmp_path, monkeypatch):
     for name in re.findall(r"\w+\.mp4", code):
         shutil.copy(request.getfixturevalue("clip"), name)
     if "footage" in code:
+        # Exporting or calibrating the real starter would take minutes.
+        monkeypatch.setattr("edgefas.bundle.STARTER", TOY)
+        shutil.copy(TOY, "door.edgefas")
+        if "export(" in code:
+            Path("door.edgefas").unlink()
         Path("footage").mkdir()
         for number, path in enumerate(sorted(request.getfixturevalue("site").glob("live/*/1.jpg"))):
             shutil.copy(path, f"footage/{number}.jpg")
