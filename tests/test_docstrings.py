@@ -49,6 +49,7 @@ def test_an_example_runs(module, code, request, tmp_path, monkeypatch):
     if "footage" in code:
         # Exporting or calibrating the real starter would take minutes.
         monkeypatch.setattr("edgefas.bundle.STARTER", TOY)
+        monkeypatch.setattr("edgefas.exporter.STARTER", TOY)
         shutil.copy(TOY, "door.edgefas")
         if "export(" in code:
             Path("door.edgefas").unlink()
