@@ -23,6 +23,9 @@ from tests.server.running import Running
 from tests.toy_stages import TOY, with_limits
 from tests.video import rig
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core, and torch would take them all.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,

@@ -1,5 +1,7 @@
 """The summary, through the command, on toy models to which a replay is a face behind stripes."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -53,7 +55,7 @@ def topics(summary):
 
 def test_one_pass_gives_what_a_detector_at_each_level_gives(cascade, striped):
     second = with_limits(cascade.second, live_logit=3.6, lenient_margin=1, strict_margin=0.3)
-    bundle = type(cascade)(**vars(cascade) | {"second": second})
+    bundle = replace(cascade, second=second)
     samples = load_samples(striped)[::3]
     detectors = {level: edgefas.Detector(bundle, "cpu", strictness=level) for level in LEVELS}
     expected = {
