@@ -11,6 +11,17 @@ _MAX_SPOOF_LOGIT = -1
 """The spoof threshold is never higher, since blur alone can take a live face a little below 0."""
 
 
+def threshold_above(values: Sequence[float], share: float) -> float:
+    """Return a threshold midway between the last value that may reach it and the next.
+
+    Args:
+        values: At least one number.
+        share: The largest share of them that may reach the threshold.
+    """
+    ranked, allowed = sorted(values, reverse=True), int(share * len(values))
+    return float(np.mean(ranked[max(allowed - 1, 0) : allowed + 1])) + 1e-6
+
+
 def fit_thresholds(
     live: Sequence[FaceScores], attacks: Sequence[FaceScores], apcer: float, reject_rate: float
 ) -> Thresholds:
@@ -25,14 +36,11 @@ def fit_thresholds(
         apcer: The share of attacks that may pass (attack presentation classification error rate).
         reject_rate: The share of live faces that may be called unfamiliar.
     """
-    # Midway between the last attack that may pass and the first that may not.
-    ranked, allowed = sorted((s.logit for s in attacks), reverse=True), int(apcer * len(attacks))
-    attack_logit = np.mean(ranked[max(allowed - 1, 0) : allowed + 1])
     lowest_live_logit, lowest_face_logit = np.quantile(
         [(s.logit, s.face_logit) for s in live], reject_rate, axis=0, method="lower"
     )
     return Thresholds(
-        live_logit=max(float(attack_logit) + 1e-6, 0),
+        live_logit=max(threshold_above([s.logit for s in attacks], apcer), 0),
         spoof_logit=min(float(lowest_live_logit), _MAX_SPOOF_LOGIT),
         min_face_logit=min(float(lowest_face_logit), 0),
         max_distance=float(

@@ -10,7 +10,7 @@ from edgefas.bundle import Bundle
 from edgefas.errors import InputError
 from edgefas.fitting.features import FeatureTable
 from edgefas.fitting.known_attacks import select_known_attacks, select_known_live
-from edgefas.fitting.thresholds import fit_thresholds
+from edgefas.fitting.thresholds import fit_thresholds, threshold_above
 from edgefas.pipeline.policy import Thresholds
 from edgefas.pipeline.scores import FaceScores
 from edgefas.training.recipe import Targets
@@ -35,8 +35,7 @@ _MAX_MASK_LOGIT = 2.0
 
 def _spoof_logit(live: Sequence[FaceScores]) -> float:
     """Return the logit below which a face is a spoof: midway past the lowest few live faces."""
-    ranked, allowed = sorted(s.logit for s in live), int(_ROUTING_ERROR * len(live))
-    return min(float(np.mean(ranked[max(allowed - 1, 0) : allowed + 1])) - 1e-6, _MAX_SPOOF_LOGIT)
+    return min(-threshold_above([-s.logit for s in live], _ROUTING_ERROR), _MAX_SPOOF_LOGIT)
 
 
 def deciding_thresholds(
