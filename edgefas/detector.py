@@ -19,7 +19,7 @@ from edgefas.gpu.runtime import stream_handle
 from edgefas.graphs.networks import Precision
 from edgefas.pipeline.boxes import BoxFormat, check_box_format, faces_from_boxes
 from edgefas.pipeline.frames import Color, Frame, as_frame, is_one_picture
-from edgefas.pipeline.locator import MIN_LOCATOR_FACE, Locator
+from edgefas.pipeline.locator import Locator, check_min_face_size
 from edgefas.pipeline.policy import MIN_FACE_SIZE, Strictness
 from edgefas.pipeline.scores import FaceScores, ViewScores, combine_views
 from edgefas.results import Prediction
@@ -108,11 +108,7 @@ class Detector:
         threads: int | None = None,
         strictness: Strictness = "balanced",
     ) -> None:
-        is_number = isinstance(min_face_size, int | float | np.number)
-        if not (is_number and MIN_LOCATOR_FACE <= min_face_size < 1e5):
-            raise InputError(
-                f"min_face_size is {MIN_LOCATOR_FACE} pixels or more, not {min_face_size!r}."
-            )
+        check_min_face_size(min_face_size)
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= 1024):
             raise InputError(f"threads is a whole number from 1 to 1024, not {threads!r}.")
         if not isinstance(strictness, str) or strictness not in get_args(Strictness):

@@ -6,16 +6,20 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from edgefas._helpers import limits
 from edgefas._helpers.files import StrPath, checked_path
-from edgefas.errors import ModelError, needs_extra
+from edgefas.errors import InputError, ModelError, needs_extra
 from edgefas.graphs.networks import LOCATOR_OUTPUTS, Network
 
 BUILT_IN = Path(__file__).parents[1] / "models" / "locator.onnx"
 MIN_LOCATOR_FACE = 16
 """The smallest face that the locator finds, in pixels of its input."""
-_MAX_FACE_SIZE = 384
-_SMALL_FRAME = 480
+MAX_LOCATOR_FACE = 384
+"""The largest face that the locator finds, in pixels of its input."""
+SMALL_FRAME = 480
+"""The first level never shrinks a frame's longer side below this many pixels."""
 _YUNET = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
 YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 
@@ -34,6 +38,12 @@ class Canvas(NamedTuple):
     levels: tuple[tuple[int, int, int], ...]
 
 
+def check_min_face_size(size: object) -> None:
+    """Raise an InputError unless the locator can look for faces from this size up."""
+    if not (isinstance(size, int | float | np.number) and MIN_LOCATOR_FACE <= size < 1e5):
+        raise InputError(f"min_face_size is {MIN_LOCATOR_FACE} pixels or more, not {size!r}.")
+
+
 def _padded(size: int) -> int:
     return -(-size // 32) * 32
 
@@ -50,13 +60,13 @@ def plan_canvas(width: int, height: int, min_face_size: float) -> Canvas:
         height: The frame's height in pixels.
         min_face_size: The size of the smallest face to find, in the frame's pixels.
     """
-    scale = min(1, max(MIN_LOCATOR_FACE / min_face_size, _SMALL_FRAME / max(width, height)))
+    scale = min(1, max(MIN_LOCATOR_FACE / min_face_size, SMALL_FRAME / max(width, height)))
     levels, top = [], 0
     while True:
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         levels.append((top, *size))
         top += _padded(size[1])
-        if min(size) <= _MAX_FACE_SIZE:
+        if min(size) <= MAX_LOCATOR_FACE:
             return Canvas(_padded(levels[0][1]), top, tuple(levels))
         scale /= 3
 
