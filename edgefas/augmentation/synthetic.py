@@ -85,6 +85,23 @@ def _outline(
     return np.rint(corners + outward * grow).astype(np.int32)
 
 
+def _with_controls(
+    picture: Image, corners: NDArray[np.floating], rng: np.random.Generator
+) -> Image:
+    """Draw a gallery's bars, with rows of icons, along the top and the foot of a screen."""
+    shown, shade = picture.copy(), float(rng.choice([15, 240], p=(0.65, 0.35)))
+    for edge, across in ((corners[:2], corners[:1:-1]), (corners[2:], corners[1::-1])):
+        depth = (across - edge) * rng.uniform(0.04, 0.14)
+        bar = np.rint([*edge, *(edge + depth)[::-1]]).astype(np.int32)
+        cv2.fillConvexPoly(shown, bar, [shade] * 3, cv2.LINE_AA)
+        start, end = edge + depth / 2
+        radius = int(np.linalg.norm(depth[0]) * rng.uniform(0.08, 0.2)) + 1
+        for place in np.linspace(0.12, 0.88, rng.integers(6)):
+            centre = np.rint(start + place * (end - start)).astype(int).tolist()
+            cv2.circle(shown, centre, radius, [255 - shade] * 3, -1, cv2.LINE_AA)
+    return shown
+
+
 def _hold_up(
     patch: Patch, picture: Image, label: str, room: Image, reach: float, rng: np.random.Generator
 ) -> Image:
@@ -101,7 +118,11 @@ def _hold_up(
     corners = corners @ (np.eye(2) + rng.normal(0, 0.08) * np.array([[0, 1], [-1, 0]]))
     corners += patch.centre + rng.normal(0, 0.035 * size, (4, 2))
 
-    scene = camera.apply_curves(room, np.linspace([0] * 3, [log_uniform(rng, 0.4, 1.1)] * 3, 256))
+    room_gain = log_uniform(rng, 0.4, 1.1)
+    if rng.random() < 0.22:  # Against a window, a screen or a sheet is the darkest thing in view.
+        room_gain = rng.uniform(0.9, 1.9)
+        picture = np.asarray(cv2.convertScaleAbs(picture, alpha=rng.uniform(0.25, 0.6)))
+    scene = np.asarray(cv2.convertScaleAbs(room, alpha=room_gain))
     dark = label == "replay" and rng.random() < 0.88
     rim = np.clip(
         (rng.uniform(5, 55) if dark else rng.uniform(170, 250)) + rng.normal(0, 5, 3), 0, 255
@@ -115,6 +136,8 @@ def _hold_up(
         cv2.polylines(scene, [outer], True, rng.uniform(40, 160, 1).tolist() * 3, 1, cv2.LINE_AA)
     mask = np.zeros(scene.shape[:2], np.uint8)
     cv2.fillConvexPoly(mask, _outline(corners, 0), [1])
+    if label == "replay" and rng.random() < 0.3:
+        picture = _with_controls(picture, corners, rng)
     cv2.copyTo(picture, mask, scene)
     if rng.random() < 0.55:  # fingers
         side = rng.integers(2)

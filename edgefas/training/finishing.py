@@ -6,7 +6,6 @@ The Gaussians and thresholds are fitted on the exported graph, since that is wha
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -146,18 +145,6 @@ def _note(recipe: Recipe, faces: Sequence[LocatedFace]) -> str:
     return f"Set on {count:,} validation faces, with the aims to pass at most {apcers}, and {aim}."
 
 
-def _widened(bundle: Bundle, margin: float) -> Bundle:
-    """Multiply the distance past which the last stage calls a face unfamiliar."""
-    if bundle.second:
-        return replace(bundle, second=_widened(bundle.second, margin))
-    return bundle.changed(
-        thresholds=[
-            limits.model_copy(update={"max_distance": margin * limits.max_distance})
-            for limits in bundle.description.thresholds
-        ]
-    )
-
-
 def _draft(stage: TrainedStage, card: str, note: str, gates: Gates, graph: bytes) -> Bundle:
     """Make a stage's bundle with its Gaussians, and placeholder thresholds that pass no face."""
     model, sampler = stage
@@ -218,8 +205,7 @@ def make_bundle(
         )
 
     def finish(draft: Bundle) -> Bundle:
-        table, targets = extract_features(draft, validation, locator), recipe.targets
-        return _widened(with_thresholds(draft, table, targets), targets.distance_margin)
+        return with_thresholds(draft, extract_features(draft, validation, locator), recipe.targets)
 
     bundle, parities = build_bundle(float_stages, recipe.precision, finish)
     for parity in parities:

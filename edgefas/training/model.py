@@ -3,10 +3,12 @@
 docs/papers.md describes both papers. The equation numbers are theirs.
 """
 
+import math
 from typing import Any
 
 import timm
 import torch
+from timm.models import ResNet
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -15,6 +17,20 @@ from edgefas.graphs.networks import CONTEXT_LOGIT, LOGIT
 from edgefas.training.classes import NEAREST_ATTACK
 from edgefas.training.pixels import normalise
 from edgefas.training.recipe import Recipe
+
+_RESNET_WIDTHS = 64, 128, 256, 512
+
+
+def _narrowed(backbone: Any, name: str, width: int) -> Any:
+    """Return a copy of a ResNet that keeps only the first `width` channels of its last stage."""
+    if width == backbone.num_features:
+        return backbone
+    narrow = timm.create_model(name, num_classes=0, channels=(*_RESNET_WIDTHS[:-1], width))
+    weights = backbone.state_dict()
+    narrow.load_state_dict(
+        {key: weights[key][(*map(slice, part.shape),)] for key, part in narrow.state_dict().items()}
+    )
+    return narrow
 
 
 def make_backbone(recipe: Recipe, pretrained: bool) -> Any:
@@ -39,6 +55,8 @@ def make_backbone(recipe: Recipe, pretrained: bool) -> Any:
         raise InputError(
             f"Cannot load {recipe.backbone}: {error} Check the name and the connection."
         ) from error
+    if isinstance(backbone, ResNet) and backbone.num_features == _RESNET_WIDTHS[-1]:
+        backbone = _narrowed(backbone, recipe.backbone, recipe.last_width)
     # Pretrained weights expect RGB. Reversing their channels once saves a swap on every frame.
     first = backbone.pretrained_cfg.get("first_conv") or ()
     for name in [first] if isinstance(first, str) else first:
@@ -246,7 +264,8 @@ class Objective(nn.Module):
         """Return the losses by name. The arguments are the fields of `Example`, batched."""
         recipe, image = self.recipe, normalise(pixels)
         features = self.network.backbone(image).float()
-        taught = self._taught(image, view) if self._is_taught else None
+        asked = slice(math.ceil(len(image) * recipe.teacher.share) if recipe.teacher else 0)
+        taught = self._taught(image[asked], view[asked]) if self._is_taught else None
         with torch.autocast(pixels.device.type, enabled=False):
             logit, variance = self.network.head(features).unbind(1)
             cross_entropy = functional.binary_cross_entropy_with_logits
@@ -264,8 +283,8 @@ class Objective(nn.Module):
                 own, _ = triplet_distances(self.gaussians(features.detach(), view), gaussian)
                 losses["fit"] = own.mean()
             if taught is not None and recipe.teacher:
-                losses["teacher"] = recipe.teacher.weight * cross_entropy(logit, taught[1])
-                likeness = functional.cosine_similarity(self.to_teacher(features), taught[0])
+                losses["teacher"] = recipe.teacher.weight * cross_entropy(logit[asked], taught[1])
+                likeness = functional.cosine_similarity(self.to_teacher(features[asked]), taught[0])
                 losses["features"] = recipe.teacher.features * (1 - likeness).mean()
             elif self._teachers:
                 # Every step reports the same losses, and gives every parameter a gradient.

@@ -109,6 +109,8 @@ class Distillation(Schema):
     """The teacher's checkpoint. By default the teacher is the second stage."""
     start: Share = 0.0
     """The share of the steps that run without the teacher, which is slower than its student."""
+    share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of each batch that the teacher is asked about."""
     weight: NonNegativeFloat = 1.0
     """The weight of the loss on the teacher's probabilities."""
     features: NonNegativeFloat = 2.0
@@ -167,6 +169,8 @@ class Recipe(Schema):
     name: str = "custom"
     backbone: str = "resnet18.a1_in1k"
     pretrained: bool = True
+    last_width: Annotated[int, Field(ge=8, le=512)] = 512
+    """The channels in the last stage of a ResNet-18 or -34, which holds most of its weights."""
     frozen: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share of the backbone's layers, from its input on, that is not trained."""
     tuning: Tuning | None = None

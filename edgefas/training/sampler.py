@@ -18,6 +18,7 @@ from edgefas.data.faces import LocatedFace
 from edgefas.data.media import read_sample
 from edgefas.data.samples import LIVE, UNKNOWN_ATTACK
 from edgefas.pipeline.frames import as_frame
+from edgefas.pipeline.views import Quality
 from edgefas.training import variety
 from edgefas.training.classes import Classes
 from edgefas.training.recipe import Recipe
@@ -51,21 +52,33 @@ class Example(NamedTuple):
     """The index of the face that it was made from."""
 
 
+def _emphasis(patch: Patch) -> float:
+    """Return a weight from 1 to 3 that is high for dark faces, of which data sets have few."""
+    return float(np.interp(patch.around(0).image.mean(), (60, 110), (3, 1)))
+
+
 class _Pool:
     """Draws from a set of faces, with a weight for each source, label and material.
 
-    A source with four times the faces, or 32 times the people, is drawn twice as often.
+    A source with four times the faces, or 32 times the people, is drawn twice as often. Within a
+    source, faces are drawn in proportion to their emphasis.
     """
 
-    def __init__(self, faces: Sequence[LocatedFace], members: list[int]) -> None:
+    def __init__(
+        self, faces: Sequence[LocatedFace], members: list[int], emphasis: Sequence[float]
+    ) -> None:
         samples = [faces[index].sample for index in members]
         kinds = [(sample.source, sample.label, sample.material) for sample in samples]
         counts = Counter(kinds)
-        people = defaultdict(set)
-        for kind, sample in zip(kinds, samples, strict=True):
+        people, totals = defaultdict(set), defaultdict[object, float](float)
+        for kind, sample, index in zip(kinds, samples, members, strict=True):
             people[kind].add(sample.subject if sample.has_subject else "")
+            totals[kind] += emphasis[index]
+        shares = {k: counts[k] ** 0.5 * len(people[k]) ** 0.2 / totals[k] for k in counts}
         self.members = members
-        self._edges = np.cumsum([counts[k] ** -0.5 * len(people[k]) ** 0.2 for k in kinds])
+        self._edges = np.cumsum(
+            [shares[kind] * emphasis[index] for kind, index in zip(kinds, members, strict=True)]
+        )
 
     def draw(self, rng: np.random.Generator) -> int:
         return self.members[self._edges.searchsorted(rng.random() * self._edges[-1])]
@@ -84,6 +97,7 @@ class Sampler:
 
     def __init__(self, faces: Sequence[LocatedFace], recipe: Recipe) -> None:
         self._faces, self._views, self._augment = faces, recipe.views, recipe.augment
+        self._gates = recipe.gates
         # A wider context view has room for edges that lie farther from the face.
         self._reach = max(((recipe.views.context or 1) - 1) / (_USUAL_CONTEXT - 1), 1)
         # The cache is filled before training. Patches allocated between steps would fragment the
@@ -93,6 +107,9 @@ class Sampler:
         while free_bytes > 0 and len(self._cache) < len(faces):
             self._cache.append(self._patch(len(self._cache)))
             free_bytes -= self._cache[-1].image.nbytes
+        emphasis = [1.0] * len(faces)
+        if recipe.augment.variety:
+            emphasis[: len(self._cache)] = map(_emphasis, self._cache)
         self._pools: dict[tuple[int, bool], _Pool] = {}
         for view in range(recipe.views.count):
             for live in (True, False):
@@ -101,7 +118,7 @@ class Sampler:
                     for index, face in enumerate(faces)
                     if face.views > view and (face.sample.label == LIVE) == live
                 ]
-                self._pools[view, live] = _Pool(faces, members)
+                self._pools[view, live] = _Pool(faces, members, emphasis)
         kinds = {(face.sample.label, face.sample.source) for face in faces}
         if any(recipe.augment.synthetic[: recipe.views.count]):
             kinds |= {(label, _SYNTHETIC) for label in SYNTHETIC_LABELS}
@@ -140,16 +157,19 @@ class Sampler:
         face[:2] = patch.centre + rng.normal(0, 0.04, 2) * patch.face[2:4] - face[2:4] / 2
         return Patch(patch.image, face)
 
-    @staticmethod
-    def _with_variety(patch: Patch, view: int, is_mask: bool, rng: np.random.Generator) -> Patch:
+    def _with_variety(self, patch: Patch, view: int, label: str, rng: np.random.Generator) -> Patch:
         """Paint other clothes, surroundings and light. This comes before any synthetic attack."""
+        if view and label == LIVE and rng.random() < 0.25:
+            patch = variety.other_surroundings(patch, self._background(rng), rng)
+        if view and rng.random() < 0.04:
+            patch = variety.phone_beside_head(patch, self._background(rng).image, rng)
         if view and rng.random() < 0.1:
             patch = variety.striped_clothes(patch, rng)
         if view and rng.random() < 0.1:
             patch = variety.frame_behind_head(patch, rng)
-        if not is_mask and rng.random() < 0.04:
+        if label != MASK and rng.random() < 0.04:
             patch = variety.medical_mask(patch, rng)
-        return variety.side_light(patch, rng) if rng.random() < 0.16 else patch
+        return variety.side_light(patch, rng) if rng.random() < 0.22 else patch
 
     def batches(self, count: int, size: int = 16, seed: int = 0) -> Iterator[Example]:
         """Yield the same examples at every call, in batches in which each field is an array.
@@ -166,9 +186,16 @@ class Sampler:
 
     def __call__(self, rng: np.random.Generator) -> Example:
         """Draw one example, which depends on the state of `rng` alone."""
-        augment, size = self._augment, self._views.size
-        view = int(self._views.count > 1 and rng.random() < 0.42)
+        view = int(self._views.count > 1 and rng.random() < 0.48)
         live = bool(rng.random() < 0.5)
+        example, quality = self._draw(view, live, rng)
+        # The gates keep such a face from ever being judged, so it would teach nothing of use.
+        if quality.brightness < self._gates.min_brightness or quality.glare > self._gates.max_glare:
+            example, _ = self._draw(view, live, rng)
+        return example
+
+    def _draw(self, view: int, live: bool, rng: np.random.Generator) -> tuple[Example, Quality]:
+        augment, size = self._augment, self._views.size
         synthetic = not live and rng.random() < augment.synthetic[view]
         index = self._pools[view, live or synthetic].draw(rng)
         label, source = self._faces[index].sample.label, self._faces[index].sample.source
@@ -189,7 +216,7 @@ class Sampler:
             )
         patch = patch.at_most(face_size)
         if augment.variety:
-            patch = self._with_variety(patch, view, label == MASK, rng)
+            patch = self._with_variety(patch, view, label, rng)
         if augment.hands and rng.random() < augment.hands:
             patch = variety.raised_hand(patch, rng)
         if synthetic:
@@ -208,11 +235,12 @@ class Sampler:
         degraded = (
             camera.degrade(image, rng, patch.face_size / 110) if augment.low_quality else image
         )
-        clean, pixels = (
-            self._views.cut(as_frame(picture), patch.face[None])[0][view, 0]
-            for picture in (image, degraded)
+        (cleans, _), (views, (quality,)) = (
+            self._views.cut(as_frame(picture), patch.face[None]) for picture in (image, degraded)
         )
+        clean, pixels = cleans[view, 0], views[view, 0]
         resolution = min(patch.face_size * ((self._views.context or 1) if view else 1) / size, 1)
         kept = resolution * max(1 - camera.detail_lost(clean, pixels), 0)
         gaussian = self.classes.index(label, source)
-        return Example(pixels, view, live, gaussian, label == MASK, 1 - kept, index)
+        example = Example(pixels, view, live, gaussian, label == MASK, 1 - kept, index)
+        return example, Quality(*quality)

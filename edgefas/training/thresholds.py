@@ -27,8 +27,6 @@ _MIN_CLEAR_LOGIT = 2.0
 _FIRST_STAGE_SHARES = (0.35, 0)
 """On a face alone the two networks make different mistakes, so their mean is better than either.
 With the surroundings in view, the first adds nothing to the second."""
-_DISTANCE_MARGIN = 1.5
-"""A new room or shirt moves a live face this much farther out than any that was seen."""
 _MAX_MASK_LOGIT = 2.0
 """A model that saw no masks gives every face about the same logit, which must not be split."""
 
@@ -47,7 +45,7 @@ def deciding_thresholds(
         live: The scores of the validation split's live faces.
         attacks: The scores of its attacks.
         apcer: The share of attacks that may pass (attack presentation classification error rate).
-        targets: Gives the share of live faces that may be taken for masks.
+        targets: Gives the share of live faces that may be taken for masks, and the distance margin.
     """
     plain = fit_thresholds(live, attacks, apcer, 0)
     mask_logit = np.quantile([s.face_logit for s in live], targets.mask_rate, method="lower")
@@ -56,7 +54,7 @@ def deciding_thresholds(
         spoof_logit=_spoof_logit(live),
         first_stage_share=_FIRST_STAGE_SHARES[live[0].views - 1],
         min_face_logit=float(np.clip(mask_logit, 0, _MAX_MASK_LOGIT)),
-        max_distance=_DISTANCE_MARGIN * plain.max_distance,
+        max_distance=targets.distance_margin * plain.max_distance,
     )
 
 
@@ -104,7 +102,9 @@ def _stage_with_thresholds(
         elif is_second:
             thresholds.append(deciding_thresholds(live, attacks, apcer, targets))
         else:
-            thresholds.append(fit_thresholds(live, attacks, apcer, targets.reject_rate))
+            plain = fit_thresholds(live, attacks, apcer, targets.reject_rate)
+            distance = targets.distance_margin * plain.max_distance
+            thresholds.append(plain.model_copy(update={"max_distance": distance}))
         typical.append(float(np.median([item.distance for item in live])))
         known.append(select_known_attacks(table, stage, views))
         known_live.append(select_known_live(table, stage, views))

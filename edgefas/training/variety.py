@@ -93,6 +93,19 @@ def frame_behind_head(patch: Patch, rng: np.random.Generator) -> Patch:
     return _blend(patch, cv2.blur(paint, (2, 2)), 255 - _person(patch), 0.08)
 
 
+def phone_beside_head(patch: Patch, shown: Image, rng: np.random.Generator) -> Patch:
+    """Paint a phone that shows a part of `shown`. Only a screen around the face is an attack."""
+    width = rng.uniform(0.6, 1.3)
+    left = 0.5 - width / 2 + rng.choice([-1, 1]) * (width / 2 + rng.uniform(0.45, 0.9))
+    top = rng.uniform(-0.5, 0.9)
+    corners = np.array([(0, 0), (1, 0), (1, 1.6), (0, 1.6)]) * width + (left, top)
+    outline = corners + rng.normal(0, 0.03, (4, 2))
+    paint = cv2.convertScaleAbs(cv2.resize(shown, patch.image.shape[1::-1]), alpha=1.3)
+    rim = int(patch.face_size * rng.uniform(0.08, 0.2)) + 1
+    cv2.polylines(paint, [_in_pixels(patch, outline)], True, [25] * 3, rim, cv2.LINE_AA)
+    return _blend(patch, paint, _filled(patch, outline), 0.02)
+
+
 def medical_mask(patch: Patch, rng: np.random.Generator) -> Patch:
     """Paint a pleated cloth over the nose and the mouth. The face keeps its label."""
     colour = np.add(_MASK_COLOURS[rng.integers(len(_MASK_COLOURS))], rng.normal(0, 10, 3))
@@ -106,18 +119,53 @@ def medical_mask(patch: Patch, rng: np.random.Generator) -> Patch:
     return _blend(patch, cloth.astype(np.uint8), _filled(patch, outline), 0.02)
 
 
+def other_surroundings(patch: Patch, other: Patch, rng: np.random.Generator) -> Patch:
+    """Put a live person into the surroundings of `other`, whose own face they then hide.
+
+    A few dozen rooms are too few to learn that a room says nothing about liveness. The seam is
+    wide and soft, since a sharp one would look like a cut-out photograph.
+    """
+    scale = patch.face_size / other.face_size * rng.uniform(0.6, 1)
+    matrix = np.column_stack([scale * np.eye(2), patch.centre - scale * other.centre])
+    size = patch.image.shape[1::-1]
+    room = np.asarray(cv2.warpAffine(other.image, matrix, size, borderMode=cv2.BORDER_REFLECT))
+    gain = np.sqrt((patch.image.mean() + 1) / (room.mean() + 1))
+    reach = int(0.3 * patch.face_size) + 1
+    person = np.asarray(cv2.dilate(_person(patch), np.ones((reach, reach), np.uint8)))
+    return _blend(patch, cv2.convertScaleAbs(room, alpha=gain), 255 - person, 0.3)
+
+
 def side_light(patch: Patch, rng: np.random.Generator) -> Patch:
-    """Put one side of the face in shadow, and often darken the skin but not its highlights."""
+    """Light the person from one side, in a window's or a lamp's colour, and often darken the skin.
+
+    Skin's gloss does not depend on its tone. So dark skin shows strong highlights in the light's
+    own colour, which a network would otherwise take for the glare on a screen.
+    """
+    height, width = patch.image.shape[:2]
+    x = ((np.arange(width) - patch.centre[0]) / patch.face[2]).astype(np.float32)
+    y = ((np.arange(height) - patch.centre[1]) / patch.face[3]).astype(np.float32)[:, None]
+    grey = cv2.cvtColor(patch.image, cv2.COLOR_BGR2GRAY).astype(np.float32) + 4
+    near, wide = ((int(share * patch.face_size) + 1,) * 2 for share in (0.03, 0.3))
+    # What is brighter than its neighbourhood mostly stands out, and so catches the light first.
+    relief = (cv2.blur(grey, near) / cv2.blur(grey, wide) - 1).clip(-0.6, 0.4)
+    toward = float(rng.choice([-1, 1])) * x + float(rng.normal(-0.1, 0.25)) * y
+    facing = toward + float(rng.normal(0, 0.13)) + 0.4 * relief
+    lit = (0.5 + 0.5 * np.tanh(facing * rng.uniform(3, 12)))[..., None]
+    colour = np.exp(rng.normal(0.06, 0.14) * np.array([1, 0.1, -0.8]) + rng.normal(0, 0.03, 3))
+    shadow, key = rng.uniform(0.3, 0.85), rng.uniform(1, 2) * colour
+    skin = np.ones(3)
     if rng.random() < 0.6:
-        darker = 255 * np.linspace(0, 1, 256) ** rng.uniform(1.3, 2.1)
-        paint = np.asarray(cv2.LUT(patch.image, darker.astype(np.uint8)))
-        if patch.around(0).image.mean() > 90:
-            patch = _blend(patch, paint, _person(patch), 0.25)
-    columns = (np.arange(patch.image.shape[1]) - patch.centre[0]) / patch.face[2]
-    across = np.tanh(rng.choice([-1, 1]) * (columns + rng.normal(0, 0.12)) * rng.uniform(2, 8))
-    gain = np.exp(across * rng.uniform(0.25, 0.75) - 0.1).astype(np.float32)
-    lit = (patch.image * gain[:, None]).clip(0, 255).astype(np.uint8)
-    return Patch(lit, patch.face)
+        skin = np.minimum(rng.uniform(0.3, 0.7) / _light_on_face(patch), 1) ** np.array(
+            [1.1, 1.1, 1]
+        )
+    head = np.exp(-(np.minimum((x / 0.52) ** 2 + (y / 0.58) ** 2, 4) ** 3))
+    gloss = head * np.exp(-(((facing - rng.uniform(0.25, 0.5)) / rng.uniform(0.1, 0.25)) ** 2))
+    gloss *= (0.45 + 4 * relief).clip(0) * rng.uniform(0, 150)
+    paint = patch.image * (shadow + lit * (key - shadow).astype(np.float32))
+    paint = paint * skin.astype(np.float32) + gloss[..., None] * colour.astype(np.float32)
+    room = patch.image * (1 + (lit - 0.5) * rng.uniform(0, 0.7)) * rng.uniform(0.5, 1.1)
+    behind = Patch(room.clip(0, 255).astype(np.uint8), patch.face)
+    return _blend(behind, paint.clip(0, 255).astype(np.uint8), _person(patch), 0.25)
 
 
 def raised_hand(patch: Patch, rng: np.random.Generator) -> Patch:

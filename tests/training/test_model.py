@@ -48,6 +48,19 @@ def test_the_head_is_eq_2s_temperature_scaling():
     torch.testing.assert_close(logit.sigmoid(), (both / variance[:, None]).softmax(1)[:, 0])
 
 
+def test_a_narrowed_resnet_keeps_the_weights_that_fit():
+    def backbone(width):
+        torch.manual_seed(0)
+        return SpoofNetwork(load_recipe("starter", [f"last_width={width}"]), False).backbone
+
+    whole, narrow = backbone(512), backbone(64)
+    assert narrow(torch.zeros(1, 3, 96, 96)).shape == (1, 64)
+    torch.testing.assert_close(narrow.conv1.weight, whole.conv1.weight)
+    torch.testing.assert_close(
+        narrow.layer4[1].conv1.weight, whole.layer4[1].conv1.weight[:64, :64]
+    )
+
+
 def test_trainable_gaussians_give_eq_3_and_cannot_grow():
     torch.manual_seed(0)
     gaussians = TrainableGaussians(2, 3, 5).double()

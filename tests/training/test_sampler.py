@@ -1,5 +1,6 @@
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -34,6 +35,21 @@ def test_draws_are_seeded_and_balanced():
     shares = Counter((draw.view, draw.live) for draw in draws)
     assert len(shares) == 4 and min(shares.values()) > 60
     assert sampler.classes.names == ("live", "mask", "print", "replay")
+
+
+def test_dark_faces_are_drawn_more_often_but_their_source_is_not(tmp_path):
+    for level in (60, 130):
+        cv2.imwrite(tmp_path / f"{level}.png", np.full((40, 40, 3), level, np.uint8))
+    (row,) = faces_from_boxes([(10, 10, 20, 20)])
+    faces = [
+        LocatedFace(Sample(tmp_path / f"{level}.png", label, "x", source), row, 2)
+        for label in ("live", "mask")
+        for source, level in [("a", 130), ("a", 60), ("b", 130), ("b", 130)]
+    ]
+    sampler = Sampler(faces, load_recipe("starter", ["views.size=32", "augment.camera=false"]))
+    drawn = Counter(sampler(np.random.default_rng(seed)).face % 4 for seed in range(400))
+    assert drawn[1] > 2 * drawn[0]
+    assert drawn[0] + drawn[1] == pytest.approx(200, abs=30)
 
 
 def test_odd_boxes_survive_every_augmentation():
