@@ -18,9 +18,12 @@ def to_signed(model: onnx.ModelProto) -> None:
     Every value and every zero point moves by 128, so no result changes.
 
     Args:
-        model: An INT8 graph with unsigned activations. It is changed in place.
+        model: An INT8 graph with unsigned activations. It is changed in place. A float graph, such
+            as YuNet's, stays as it is.
     """
     graph = model.graph
+    if not any(node.op_type == "DequantizeLinear" for node in graph.node):
+        return
     for tensor in graph.initializer:
         if tensor.data_type == TensorProto.UINT8:
             moved = (numpy_helper.to_array(tensor).astype(np.int16) - 128).astype(np.int8)
