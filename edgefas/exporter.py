@@ -15,18 +15,17 @@ from edgefas.data.sources import load_samples
 from edgefas.errors import InputError, needs_extra
 from edgefas.exporting.building import FloatStage, build_bundle
 from edgefas.exporting.parity import MAX_FACES, Parity
-from edgefas.exporting.standalone import standalone
+from edgefas.exporting.standalone import VIEW_NAMES, standalone, variants_of
 from edgefas.fitting.lineage import check_export_destination
 from edgefas.fitting.stages import cut_again, first_cuts
 from edgefas.graphs.derive import derive
-from edgefas.graphs.networks import BACKBONE_OUTPUTS, StoredPrecision, Variant
+from edgefas.graphs.networks import BACKBONE_OUTPUTS, StoredPrecision
 from edgefas.graphs.transformer import is_transformer
 from edgefas.pipeline.scores import Correction
 
 _MIN_FACES = 40
 _FACES_PER_BATCH = 8
 _STAGE_PREFIXES = ("", "second.")
-_VIEW_NAMES = ("face", "face-and-context")
 
 
 @dataclass(frozen=True)
@@ -165,11 +164,8 @@ def write_onnx(bundle: Bundle, folder: StrPath) -> list[Path]:
     """
     paths = []
     for prefix, stage in zip(_STAGE_PREFIXES, bundle.stages, strict=False):
-        variants: list[Variant] = list(stage.description.corrections)
-        if "int8" in variants:
-            variants.append("int8-arm")
-        for variant in variants:
-            for views, name in enumerate(_VIEW_NAMES[: stage.description.views.count], 1):
+        for variant in variants_of(stage):
+            for views, name in enumerate(VIEW_NAMES[: stage.description.views.count], 1):
                 paths.append(Path(folder, f"{prefix}{name}.{variant}.onnx"))
                 with atomic_write(paths[-1]) as file:
                     file.write(standalone(stage, variant, views))

@@ -1,41 +1,96 @@
 """Builds a graph with the Mahalanobis head inside, for servers that cannot call edgefas."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper
 
 from edgefas.bundle import Bundle
+from edgefas.exporting.formulas import INT32, UINT8, Graph, Shape, Tensor
 from edgefas.graphs.derive import derive
-from edgefas.graphs.editing import constant, rename, replace_all, tidy
 from edgefas.graphs.networks import CONTEXT_LOGIT, LOGIT, NOT_MASK_LOGIT, VARIANCE, Variant
 from edgefas.graphs.pixels import first_image
+from edgefas.pipeline.views import Views
 
 INPUTS = ("face", "context")
+VIEW_NAMES = ("face", "face-and-context")
+"""What a face is judged on, with one view and with two."""
 
 
-def _take_views(graph: onnx.GraphProto, names: Sequence[str], size: int) -> None:
-    """Give the graph one input for each view. The views go through the backbone as one batch."""
-    place, image = first_image(graph)
-    front, parts = [], list(names)
-    if place:  # The graph starts with a cast, so each view is cast before they are joined.
-        cast = graph.node[place - 1]
-        parts = [f"{name}_float" for name in names]
-        front = [
-            helper.make_node("Cast", [n], [p], to=cast.attribute[0].i)
-            for n, p in zip(names, parts, strict=True)
-        ]
-    for node in graph.node:
-        rename(node.input, {image: "all_views"})
-    replace_all(
-        graph.node, [*front, helper.make_node("Concat", parts, ["all_views"], axis=0), *graph.node]
-    )
-    shape: list[str | int] = ["faces", size, size, 3]
-    replace_all(
-        graph.input, [helper.make_tensor_value_info(n, TensorProto.UINT8, shape) for n in names]
-    )
+class ScoreTensors(NamedTuple):
+    """One stage's scores of N faces, as `combine_views` computes them.
+
+    Attributes:
+        logit: The mean live logit of the views.
+        face_logit: The face view's logit for "not a mask", or else its live logit.
+        variance: The mean of DisE's variance.
+        distances: The (N, K) squared Mahalanobis distances, summed over the views.
+    """
+
+    logit: Tensor
+    face_logit: Tensor
+    variance: Tensor
+    distances: Tensor
+
+
+def variants_of(stage: Bundle) -> list[Variant]:
+    """Return the variants that a stage can be written in."""
+    variants = list(stage.description.corrections)
+    return [*variants, "int8-arm"] if "int8" in variants else variants
+
+
+def view_inputs(graph: Graph, views: Views, count: int) -> list[Tensor]:
+    """Give a graph a uint8 input for each of the first `count` of a stage's views."""
+    shape: Shape = ["faces", views.size, views.size, 3]
+    return [graph.input(name, UINT8, shape) for name in INPUTS[:count]]
+
+
+def score_views(
+    stage: Bundle, network: onnx.ModelProto, variant: Variant, pixels: Sequence[Tensor]
+) -> list[ScoreTensors]:
+    """Add a stage's network and its Gaussians to a graph.
+
+    Args:
+        stage: The stage. Its second stage, if it has one, is not added.
+        network: That variant of the stage's network. It is used up.
+        variant: One of the variants that the stage has.
+        pixels: One or two views of N faces, which go through the network as one batch.
+
+    Returns:
+        The scores on the face view alone and then, if there are two views, on both.
+    """
+    graph, count, described = pixels[0].graph, len(pixels), stage.description
+    place, image = first_image(network.graph)
+    if place:  # The network starts with a cast, so each view is cast before they are joined.
+        pixels = [view.to(network.graph.node[place - 1].attribute[0].i) for view in pixels]
+    outputs = graph.network(network, {image: graph.add("Concat", *pixels, axis=0)})
+    features = outputs["features"].then("Reshape", [count, -1, described.features])
+    heads = outputs["head"].then("Reshape", [count, -1, described.head_width])
+    correction = described.corrections["int8" if variant == "int8-arm" else variant]
+    has_own_heads = described.head_width > NOT_MASK_LOGIT
+
+    scores: list[ScoreTensors] = []
+    for view, gaussians in enumerate(stage.gaussians[:count]):
+        head, feature = heads.take(view, 0), features.take(view, 0)
+        logit = head.take(CONTEXT_LOGIT if view and has_own_heads else LOGIT)
+        logit += correction.logit_shift[view]
+        if stage.refit:
+            numbers = stage.refit.numbers[view]
+            logit += (feature * numbers[:-1]).reduce("Sum", 1) + numbers[-1]
+        centred = feature - np.array(gaussians.means, np.float32)[:, None]
+        whitened = centred @ np.array(gaussians.factors, np.float32).swapaxes(1, 2)  # (K, N, D)
+        distances = (whitened * whitened).reduce("Sum", 2).then("Transpose", perm=[1, 0])
+        distances *= correction.distance_scale[view]
+        variance = head.take(VARIANCE)
+        if view:
+            (alone,) = scores
+            logit, variance = (alone.logit + logit) / 2, (alone.variance + variance) / 2
+            face_logit, distances = alone.face_logit, alone.distances + distances
+        else:
+            face_logit = head.take(NOT_MASK_LOGIT) if has_own_heads else logit
+        scores.append(ScoreTensors(logit, face_logit, variance, distances))
+    return scores
 
 
 def standalone(bundle: Bundle, variant: Variant, views: int) -> bytes:
@@ -49,78 +104,19 @@ def standalone(bundle: Bundle, variant: Variant, views: int) -> bytes:
     Returns:
         An ONNX model whose metadata holds the stage's description, thresholds included.
     """
-    described = bundle.description
-    model = derive(bundle.network, variant)
-    graph = model.graph
-    _take_views(graph, INPUTS[:views], described.views.size)
-
-    def add(operator: str, *inputs: Any, output: str = "", **attributes: Any) -> str:
-        output = output or f"scores_{len(graph.node)}"
-        names = [
-            i if isinstance(i, str) else constant(graph, f"{output}_{n}", i)
-            for n, i in enumerate(inputs)
-        ]
-        graph.node.append(helper.make_node(operator, names, [output], **attributes))
-        return output
-
-    correction = described.corrections["int8" if variant == "int8-arm" else variant]
+    graph, described = Graph(), bundle.description
+    pixels = view_inputs(graph, described.views, views)
+    scores = score_views(bundle, derive(bundle.network, variant), variant, pixels)[-1]
     limits = described.thresholds[views - 1]
-    means = np.array([g.means for g in bundle.gaussians[:views]])[:, :, None]
-    scales = np.sqrt(correction.distance_scale[:views], dtype=np.float32).reshape(-1, 1, 1, 1)
-    factors = np.array([g.factors for g in bundle.gaussians[:views]]).swapaxes(2, 3) * scales
-    features = add("Reshape", "features", np.array([views, 1, -1, described.features]))
-    whitened = add("MatMul", add("Sub", features, means), factors)  # (V, K, N, D)
-    by_gaussian = add("ReduceSum", add("Mul", whitened, whitened), np.array([0, 3]), keepdims=0)
-    distances = add("Transpose", by_gaussian, output="distances")
-    add("Neg", add("ReduceMin", distances, np.array([1]), keepdims=0), output="confidence")
-    add(
-        "Cast", add("ArgMin", distances, axis=1, keepdims=0), output="nearest", to=TensorProto.INT32
-    )
-
-    heads = add("Reshape", "head", np.array([views, -1, described.head_width]))
-
-    def column(view: int, index: int) -> str:
-        return add("Gather", add("Gather", heads, np.array(view)), np.array(index), axis=1)
-
-    def mean(parts: Sequence[str], output: str) -> str:
-        total = parts[0] if views == 1 else add("Add", *parts)
-        return add("Mul", total, np.float32(1 / views), output=output)
-
-    has_own_heads = described.head_width > NOT_MASK_LOGIT
-    columns = (LOGIT, CONTEXT_LOGIT if has_own_heads else LOGIT)[:views]
-    logits = [
-        add("Add", column(view, index), np.float32(correction.logit_shift[view]))
-        for view, index in enumerate(columns)
-    ]
-    if bundle.refit:
-        numbers = bundle.refit.numbers[:views]
-        products = add("MatMul", features, numbers[:, None, :-1, None].copy())
-        changes = add(
-            "Add", add("Reshape", products, np.array([views, -1])), numbers[:, -1:].copy()
-        )
-        logits = [
-            add("Add", logit, add("Gather", changes, np.array(view)))
-            for view, logit in enumerate(logits)
-        ]
-    add("Identity", column(0, NOT_MASK_LOGIT) if has_own_heads else logits[0], output="face_logit")
-    mean([column(view, VARIANCE) for view in range(views)], "uncertainty")
-    logit = mean(logits, "logit")
-    odds = add("Add", add("Mul", logit, np.float32(limits.slope)), np.float32(limits.offset))
-    add("Sigmoid", odds, output="live_probability")
-
-    scalars = ("live_probability", "confidence", "uncertainty", "logit", "face_logit")
-    outputs = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["faces"]) for name in scalars
-    ]
-    outputs.append(helper.make_tensor_value_info("nearest", TensorProto.INT32, ["faces"]))
-    outputs.append(
-        helper.make_tensor_value_info(
-            "distances", TensorProto.FLOAT, ["faces", len(described.gaussians)]
-        )
-    )
-    replace_all(graph.output, outputs)
-    tidy(graph)
-    helper.set_model_props(
-        model, {"edgefas": described.model_dump_json(by_alias=True), "card": bundle.card}
-    )
-    return bytes(model.SerializeToString())
+    per_face = {
+        "live_probability": (scores.logit * limits.slope + limits.offset).then("Sigmoid"),
+        "confidence": scores.distances.reduce("Min", 1).then("Neg"),
+        "uncertainty": scores.variance,
+        "logit": scores.logit,
+        "face_logit": scores.face_logit,
+        "nearest": scores.distances.then("ArgMin", axis=1, keepdims=0).to(INT32),
+    }
+    outputs: dict[str, tuple[Tensor, Shape]] = {k: (v, ["faces"]) for k, v in per_face.items()}
+    outputs["distances"] = scores.distances, ["faces", len(described.gaussians)]
+    metadata = {"edgefas": described.model_dump_json(by_alias=True), "card": bundle.card}
+    return graph.finish(outputs, metadata)
