@@ -2,7 +2,7 @@
 
 import logging
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import EllipsisType
@@ -329,6 +329,28 @@ class ReviewStore:
             query = "SELECT jpeg, x, y, w, h FROM pictures WHERE id = ?"
             row = database.execute(query, [number]).fetchone()
         return StoredPicture(row[0], row[1:]) if row else None
+
+    def spoof_pictures(
+        self, tracks: Iterable[tuple[str, int, float]], seconds: float
+    ) -> list[int | None]:
+        """Return the number of each spoof track's best picture, or None where there is none.
+
+        Args:
+            tracks: Each track's camera, its number, and the Unix time when it was called a spoof.
+            seconds: How much later it may have been queued. Each run uses the numbers again.
+        """
+        query = (
+            "SELECT camera, track, time, (SELECT min(id) FROM pictures WHERE entry = entries.id) "
+            "FROM entries WHERE reason = ? ORDER BY id"
+        )
+        queued: dict[tuple[str, int], list[tuple[float, int | None]]] = {}
+        with self._database.transaction() as database:
+            for camera, track, time, picture in database.execute(query, [CALLED_SPOOF]):
+                queued.setdefault((camera, track), []).append((time, picture))
+        return [
+            next((p for at, p in queued.get((camera, track), ()) if 0 <= at - time < seconds), None)
+            for camera, track, time in tracks
+        ]
 
     def label(
         self, entry: int, word: str | None, expected: str | EllipsisType | None = ...

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from edgefas.pipeline.policy import Strictness
 from edgefas.results import Face, Hint
 from edgefas.review.store import Summary
+from edgefas.server.feed import Freshness
+from edgefas.server.incident_file import Incident
 from edgefas.server.updater import UpdateStatus
 from edgefas.verification import Decision
 from edgefas.video.events import CameraEvent, CameraStatus, TrackEvent
@@ -90,7 +92,7 @@ class ModelStatus:
 
 
 @dataclass(kw_only=True)
-class WatchedCamera(CameraStatus):
+class WatchedCamera(Freshness, CameraStatus):
     """A camera's health, counts and settings.
 
     Attributes:
@@ -106,6 +108,18 @@ class WatchedCamera(CameraStatus):
 
 
 @dataclass(frozen=True)
+class ListedIncident(Incident):
+    """An attack, an outage or an alert at one camera.
+
+    Attributes:
+        picture: The number of an attack's best picture in the review store. It is null if the
+            review queue is off, or no longer holds that track.
+    """
+
+    picture: int | None
+
+
+@dataclass(frozen=True)
 class Status:
     """The server's present state.
 
@@ -115,6 +129,7 @@ class Status:
         history: Recent camera events and changes of verdict, newest first.
         review: The review queue's counts, or null if it is off or cannot be read.
         review_fault: Why the review queue cannot be read, or null.
+        incidents_fault: Why incidents cannot be kept for the next start, or null.
         hints: A short English sentence for each hint, to show to the person.
     """
 
@@ -123,6 +138,7 @@ class Status:
     history: list[TrackEvent | CameraEvent]
     review: Summary | None
     review_fault: str | None
+    incidents_fault: str | None
     hints: dict[Hint, str]
 
 

@@ -1,14 +1,11 @@
-"""Builds the web application, with its routes for cameras and health."""
+"""Builds the web application, with its page and its health checks."""
 
-import json
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
+from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse, JSONResponse, Response, StreamingResponse
+from fastapi.responses import FileResponse, JSONResponse, Response
 from fastapi.security import HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
@@ -17,106 +14,28 @@ import edgefas
 from edgefas._helpers.files import plain_name
 from edgefas._helpers.schema import explain
 from edgefas.errors import Error, InputError, LimitError
-from edgefas.results import Hint
 from edgefas.review.store import Entry
 from edgefas.server.answers import (
     Faces,
     Health,
-    ModelStatus,
+    ListedIncident,
     Readiness,
     Refusal,
     Status,
     Verification,
 )
-from edgefas.server.feed import preview
 from edgefas.server.guard import Access, Guard
 from edgefas.server.judging import judging_routes
-from edgefas.server.model import WatchedModels
 from edgefas.server.openapi import explain_fields, refusals
 from edgefas.server.reviewing import review_routes
 from edgefas.server.state import ServerState
 from edgefas.server.updater import ConflictError
 from edgefas.server.updating import update_routes
 from edgefas.server.uploads import each_once
-from edgefas.video.events import CameraStatus, as_record, has_expired
+from edgefas.server.watching import camera_routes
 
 _PAGE = Path(__file__).with_name("page")
 _MALFORMED = {422: "A parameter or a field is unknown, missing, repeated or wrong."}
-
-
-def _tracks(camera: CameraStatus) -> list[dict[str, Any]]:
-    return [as_record(track) for track in camera.tracks if not has_expired(track)]
-
-
-def _model_record(models: WatchedModels, camera: str | None = None) -> dict[str, Any]:
-    detector = models.detector if camera is None else models.by_camera[camera]
-    described, file, path = detector.bundle.description, models.file(camera), models.paths[camera]
-    status = ModelStatus(
-        name=described.name,
-        file=plain_name(path.name) if path else None,
-        is_updated=camera is not None and models.is_updated(camera),
-        backend=detector.backend,
-        precision=detector.precision,
-        strictness=detector.policy.strictness,
-        min_face_size=detector.policy.min_face_size,
-        attacks=[gaussian.name for gaussian in described.gaussians if not gaussian.live],
-        loaded_at=file.loaded_at,
-        fault=file.fault,
-    )
-    return vars(status)
-
-
-def _camera_record(state: ServerState, camera: CameraStatus) -> dict[str, Any]:
-    name = camera.name
-    zone, update = state.site.cameras[name].zone, state.updater and state.updater.status(name)
-    return vars(camera) | {
-        "tracks": _tracks(camera),
-        "model": _model_record(state.models, name),
-        "zone": zone and zone.root,
-        "update": asdict(update) if update else None,
-    }
-
-
-def _camera_routes(state: ServerState) -> APIRouter:
-    router, feed = APIRouter(), state.feed
-
-    @router.get("/events", response_class=StreamingResponse)
-    async def events() -> Response:
-        """Send the cameras' events as they happen, each a TrackEvent or a CameraEvent.
-
-        They are server-sent events. Trust a `live` only until its `valid_until`.
-        """
-        if feed.is_full:
-            raise HTTPException(503, "Too many listeners. Close one.")
-        return StreamingResponse(feed.listen(), media_type="text/event-stream")
-
-    @router.get("/status", response_model=None, responses={200: {"model": Status}})
-    def status() -> dict[str, Any]:
-        """Describe the model, the cameras' health, recent events and the review queue."""
-        review, review_fault = None, None
-        try:
-            review = state.store and asdict(state.store.summary())
-        except Error as error:  # The cameras must still be shown.
-            review_fault = str(error)
-        return {
-            "model": _model_record(state.models),
-            "cameras": [_camera_record(state, camera) for camera in state.stream.status.values()],
-            "history": [as_record(event) for event in reversed(feed.recent.copy())],
-            "review": review,
-            "review_fault": review_fault,
-            "hints": {hint.value: hint.message for hint in Hint},
-        }
-
-    @router.get("/picture", response_class=Response)
-    def picture(camera: Annotated[str, Query(description="The camera's name.")]) -> Response:
-        """Return a camera's newest frame as a JPEG. The header X-Scene has its size and tracks."""
-        if not (snapshot := feed.snapshots.get(camera)):
-            raise HTTPException(404, "No such camera is online.")
-        jpeg = preview(snapshot)
-        scene = {"size": snapshot.frame.size, "tracks": _tracks(state.stream.status[camera])}
-        return Response(jpeg, headers={"X-Scene": json.dumps(scene)}, media_type="image/jpeg")
-
-    return router
 
 
 async def _refuse_unknown_parameters(request: Request) -> None:
@@ -163,7 +82,7 @@ def make_app(state: ServerState, access: Access) -> FastAPI:
         checks.append(Depends(HTTPBearer(auto_error=False)))
         causes[401] = "The token is missing or wrong."
     reviewing = review_routes(state.store), update_routes(state)
-    for router in (judging_routes(state), _camera_routes(state), *reviewing):
+    for router in (judging_routes(state), camera_routes(state), *reviewing):
         app.include_router(router, prefix="/v1", dependencies=checks, responses=refusals(causes))
     app.mount("/static", StaticFiles(directory=_PAGE))
 
@@ -185,6 +104,6 @@ def make_app(state: ServerState, access: Access) -> FastAPI:
         return JSONResponse({"ready": is_ready}, 200 if is_ready else 503)
 
     # FastAPI keeps the document that it has made, so these changes last.
-    answers = [Faces, Verification, Status, Entry, Refusal, Health, Readiness]
+    answers = [Faces, Verification, Status, ListedIncident, Entry, Refusal, Health, Readiness]
     explain_fields(app.openapi()["components"]["schemas"], answers)
     return app

@@ -2,20 +2,43 @@
 
 import asyncio
 import json
+import time
 from collections import deque
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 
-from edgefas.video.events import Event, TrackEvent, as_record, has_expired
-from edgefas.video.stream import Snapshot
+from edgefas.video.events import CameraStatus, Event, TrackEvent, as_record, has_expired
+from edgefas.video.stream import FILE_ENDED, Snapshot
 from edgefas.video.tracking.liveness import GATHERING, STALE
 
 MAX_LISTENERS = 64
 _BACKLOG = 1000
 _RECENT = 50
-_PICTURE_SIDE = 960
+PICTURE_SIDE = 960
 _KEEP_ALIVE_SECONDS = 5
+_STALL_GAPS, _STALL_SECONDS = 2, (1.0, 3.0)
+"""A camera has stalled after this many of its gaps between frames, but within these seconds."""
+CameraState = Literal["connecting", "online", "stalled", "offline", "finished"]
+
+
+@dataclass(kw_only=True)
+class Freshness:
+    """How current a camera's newest frame is.
+
+    Attributes:
+        state: `connecting` before its first frame or failure, then `online` or `offline`. It is
+            `stalled` while it is connected but its frames have stopped, and `finished` if it is a
+            file that was played to its end.
+        silence: Seconds since its last frame was judged, or None if it has given none.
+        max_silence: The silence after which it counts as stalled. A slow camera gets more.
+    """
+
+    state: CameraState
+    silence: float | None
+    max_silence: float
 
 
 class Feed:
@@ -31,6 +54,7 @@ class Feed:
     def __init__(self) -> None:
         self.recent: deque[Event] = deque(maxlen=_RECENT)
         self.snapshots: dict[str, Snapshot] = {}
+        self._arrivals: dict[str, tuple[float, float]] = {}  # The last frame's time, and its gap.
         self._last_verdicts: dict[tuple[str, int], str] = {}
         self._listeners: dict[asyncio.Event, tuple[asyncio.AbstractEventLoop, deque[Event]]] = {}
         self.is_closed = False
@@ -42,7 +66,27 @@ class Feed:
 
     def on_frame(self, snapshot: Snapshot) -> None:
         """Keep a judged frame as its camera's newest."""
+        now = time.monotonic()
+        last, _ = self._arrivals.get(snapshot.camera, (now, 0))
+        gap = now - last if now - last < _STALL_SECONDS[1] else 0  # An outage is no frame rate.
         self.snapshots[snapshot.camera] = snapshot
+        self._arrivals[snapshot.camera] = now, gap
+
+    def freshness(self, camera: CameraStatus) -> Freshness:
+        """Say how current a camera is. Its `online` stays true for seconds after a stall begins.
+
+        Args:
+            camera: The stream's status of it.
+        """
+        last, gap = self._arrivals.get(camera.name, (None, 0))
+        silence = None if last is None else time.monotonic() - last
+        limit = min(max(_STALL_GAPS * gap, _STALL_SECONDS[0]), _STALL_SECONDS[1])
+        state: CameraState = "connecting"
+        if camera.online and silence is not None:
+            state = "stalled" if silence > limit else "online"
+        elif not camera.online and camera.fault:
+            state = "finished" if camera.fault == FILE_ENDED else "offline"
+        return Freshness(state=state, silence=silence, max_silence=limit)
 
     def on_event(self, event: Event) -> None:
         """Pass an event to every listener, and add it to `recent` if it is a change."""
@@ -90,13 +134,14 @@ class Feed:
             del self._listeners[arrived]
 
 
-def preview(snapshot: Snapshot) -> bytes:
+def preview(snapshot: Snapshot, side: int) -> bytes:
     """Encode a frame as a JPEG for the console, scaled down if it is large.
 
     Args:
         snapshot: The frame. Its tracks are not drawn, since the page draws them.
+        side: The most pixels on its longer side.
     """
     width, height = snapshot.frame.size
-    scale = min(_PICTURE_SIDE / max(width, height), 1)
+    scale = min(side / max(width, height), 1)
     image = snapshot.frame.to_bgr((max(round(width * scale), 1), max(round(height * scale), 1)))
     return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()

@@ -153,7 +153,9 @@ class Guard:
         scheme, _, given = headers.get("authorization", "").partition(" ")
         tokens = self._access.token, self._access.upload_token if path in _UPLOAD_PATHS else None
         return scheme.lower() == "bearer" and any(
-            secrets.compare_digest(given.encode(), token.encode()) for token in tokens if token
+            secrets.compare_digest(given.strip().encode(), token.encode())
+            for token in tokens
+            if token
         )
 
     def _own_answer(self, scope: Scope, is_allowed_site: bool) -> Response | None:
