@@ -32,10 +32,17 @@ class Mark(Protocol):
         """The x, y, width and height of the face, in pixels."""
 
 
+def _label(mark: Mark) -> str:
+    number = f"#{mark.track} " if hasattr(mark, "track") else ""
+    detail = f": {mark.reason}" if mark.reason else f" {mark.live_probability:.2f}"
+    return f"{number}{mark.verdict}{detail}"
+
+
 def annotate(image: NDArray[np.uint8], marks: Iterable[Mark]) -> NDArray[np.uint8]:
     """Draw a box and a label for each face.
 
-    The label spells out the verdict, so a reader does not need to tell the colours apart.
+    The label spells out the verdict, so a reader does not need to tell the colours apart. It
+    starts with a track's number, and always lies within the picture.
 
     Args:
         image: A BGR picture, which is not changed.
@@ -58,13 +65,12 @@ def annotate(image: NDArray[np.uint8], marks: Iterable[Mark]) -> NDArray[np.uint
         x, y, w, h = map(round, face.box)
         colour = _BGR[face.verdict]
         cv2.rectangle(image, (x, y), (x + w, y + h), colour, weight + 1)
-        text = (
-            f"{face.verdict}: {face.reason}"
-            if face.reason
-            else f"{face.verdict} {face.live_probability:.2f}"
-        )
-        (text_width, text_height), pad = cv2.getTextSize(text, font, scale, weight)
-        left, bottom = max(min(x, width - text_width - 2 * pad), 0), max(y, text_height + 2 * pad)
+        text = _label(face)
+        (text_width, _), pad = cv2.getTextSize(text, font, scale, weight)
+        fitted = scale * min(0.95 * width / (text_width + 2 * pad), 1)
+        (text_width, text_height), pad = cv2.getTextSize(text, font, fitted, weight)
+        left = max(min(x, width - text_width - 2 * pad), 0)
+        bottom = min(max(y, text_height + 2 * pad), height - 1)
         cv2.rectangle(
             image,
             (left, bottom - text_height - 2 * pad),
@@ -77,7 +83,7 @@ def annotate(image: NDArray[np.uint8], marks: Iterable[Mark]) -> NDArray[np.uint
             text,
             (left + pad, bottom - pad),
             font,
-            scale,
+            fitted,
             (255, 255, 255),
             weight,
             cv2.LINE_AA,
