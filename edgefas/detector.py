@@ -191,7 +191,7 @@ class Detector:
             print(len(found), given.verdict)
         """
         check_box_format(box_format)
-        ready = self.read_frame(frame, color=color, stream=stream)
+        ready = self.read_frame(frame, color=color, stream=stream, reduced=boxes is None)
         given = None if boxes is None else checked_boxes(ready, boxes, box_format, self.locator)
         return self._judge(self.scores(ready, given))
 
@@ -257,7 +257,8 @@ class Detector:
         # A generator may refill one buffer, so each of its frames is judged before the next.
         at_once = self.runner.batch if isinstance(frames, Sized) else 1
         ready = (
-            self.read_frame(frame, color=color, stream=stream) for frame in _within_limit(frames)
+            self.read_frame(frame, color=color, stream=stream, reduced=True)
+            for frame in _within_limit(frames)
         )
         while batch := list(itertools.islice(ready, at_once)):
             for frame, view_scores in zip(batch, self.runner.read(batch), strict=True):
@@ -291,7 +292,7 @@ class Detector:
             for scores in detector.scores("photo.jpg"):
                 print(scores.logit, scores.distance, detector.policy.judge(scores).verdict)
         """
-        ready = self.read_frame(frame, color=color, stream=stream)
+        ready = self.read_frame(frame, color=color, stream=stream, reduced=boxes is None)
         if boxes is None:
             (view_scores,) = self.runner.read([ready])
             return self._resolve_unclear(ready, self._largest_first(view_scores))
@@ -344,13 +345,17 @@ class Detector:
         self.predict(blank)
         self.confirm(blank, self.scores(blank, [(0, 0, 64, 64)]))
 
-    def read_frame(self, frame: object, *, color: Color = "bgr", stream: object = None) -> Frame:
+    def read_frame(
+        self, frame: object, *, color: Color = "bgr", stream: object = None, reduced: bool = False
+    ) -> Frame:
         """Decode and check a frame once, for several calls that would each do so.
 
         Args:
             frame: As for `predict`.
             color: As for `predict`.
             stream: As for `predict`.
+            reduced: Decode a large JPEG only as finely as its faces need, as `predict` does on
+                the CPU. Whatever then needs all its pixels, such as `align_face`, decodes it again.
 
         Returns:
             A frame that this detector's methods and `align_face` take. It may share its pixels.
@@ -363,7 +368,8 @@ class Detector:
             frame = detector.read_frame("photo.jpg")
             crops = [edgefas.align_face(frame, face) for face in detector.predict(frame)]
         """
-        return as_frame(frame, color, self.runner.stream, stream_handle(stream))
+        min_face_size = self.policy.min_face_size if reduced and self.runner.reads_reduced else None
+        return as_frame(frame, color, self.runner.stream, stream_handle(stream), min_face_size)
 
     def _combine_views(self, view_scores: ViewScores, stage: int = 0) -> list[FaceScores]:
         described, refit = self.bundle.stages[stage].description, self.bundle.stages[stage].refit

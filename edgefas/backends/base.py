@@ -77,6 +77,7 @@ class Backend(ABC):
     Attributes:
         name: What the `backend` setting calls it.
         batch: How many frames to give it at once, for the most frames a second.
+        reads_reduced: Whether it reads a `Photograph`'s smaller copies, and not all its pixels.
         stream: The address of the CUDA stream that reads frames on the GPU, if there is one.
         on_lap: For profiling. If set, it is called with each step's name when that has finished.
         device: The name of the processor or GPU.
@@ -85,6 +86,7 @@ class Backend(ABC):
 
     name: ClassVar[str]
     batch: ClassVar[int] = 1
+    reads_reduced: ClassVar[bool] = False
     stream: int | None = None
     on_lap: Callable[[str], None] | None = None
     device: str

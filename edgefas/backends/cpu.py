@@ -13,6 +13,7 @@ from edgefas.backends.session import Session
 from edgefas.backends.sharing import SharedNetworks
 from edgefas.errors import ModelError
 from edgefas.graphs.networks import Precision
+from edgefas.pipeline.boxes import rescaled
 from edgefas.pipeline.frames import Frame
 from edgefas.pipeline.locator import Locator, plan_canvas
 from edgefas.pipeline.scores import ViewScores
@@ -62,15 +63,17 @@ class CpuLocator:
             ModelError: The locator's outputs do not have YuNet's layout.
         """
         width, height, levels = plan_canvas(*frame.size, self._min_face_size)
-        job = frame.on_host(), frame.format, levels, width, height
+        copy = frame.at_scale(levels[0][1] / frame.size[0])
+        job = copy.on_host(), copy.format, levels, width, height
         canvas = _cpu.draw_levels(*job)
         lap("resize")
         outputs = self._session(canvas)
         lap("locator")
         try:
-            return _cpu.find_faces(*job, outputs, self._threshold, limits.FACES)
+            faces = _cpu.find_faces(*job, outputs, self._threshold, limits.FACES)
         except ValueError as error:
             raise ModelError(f"The locator does not have YuNet's layout: {error}.") from error
+        return rescaled(faces, copy.size, frame.size)
 
 
 class CpuBackend(Backend):
@@ -85,6 +88,7 @@ class CpuBackend(Backend):
     """
 
     name = "cpu"
+    reads_reduced = True
 
     def __init__(self, setup: Setup) -> None:
         self._setups = [setup.of_stage(stage) for stage in range(len(setup.bundle.stages))]
@@ -106,12 +110,12 @@ class CpuBackend(Backend):
 
     def read(self, frames: Sequence[Frame]) -> list[ViewScores]:
         """Find and score the faces of one frame after another."""
-        on_host = (Frame(frame.on_host(), frame.format) for frame in frames)
+        on_host = (frame.moved_to_host() for frame in frames)
         return [self.read_faces(frame, self._locate(frame, self.lap)) for frame in on_host]
 
     def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> ViewScores:
         """Score known faces with one stage, a few faces at a time."""
-        frame = Frame(frame.on_host(), frame.format)
+        frame = frame.moved_to_host()
         setup, backbone = self._setups[stage], self._backbones[stage]
         described, gaussians = setup.bundle.description, setup.bundle.scored_gaussians
         views = described.views

@@ -90,6 +90,23 @@ def faces_from_boxes(boxes: ArrayLike) -> NDArray[np.float32]:
     return faces
 
 
+def rescaled(
+    faces: NDArray[np.float32], old: tuple[int, int], new: tuple[int, int]
+) -> NDArray[np.float32]:
+    """Convert face rows to the pixels of a resized copy of their picture.
+
+    Args:
+        faces: The (N, 16) rows. They stay as they are.
+        old: The width and height of the picture that the rows refer to.
+        new: The width and height of the copy.
+    """
+    if old == new:
+        return faces
+    factors = np.ones(FACE_FLOATS, np.float32)
+    factors[: LANDMARKS.stop] = np.tile(np.divide(new, old), LANDMARKS.stop // 2)
+    return faces * factors
+
+
 def overlaps(a: NDArray[np.floating], b: NDArray[np.floating]) -> NDArray[np.floating]:
     """Compute the intersection over union (IoU) of every pair of boxes.
 

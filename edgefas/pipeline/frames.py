@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from edgefas import _cpu
 from edgefas.errors import InputError
 from edgefas.gpu.arrays import DeviceView, is_on_device, view_of
-from edgefas.pipeline.images import check_size, is_pil_image, read_pixels
+from edgefas.pipeline.images import (
+    LargeJpeg,
+    check_size,
+    is_pil_image,
+    read_pixels,
+    read_unless_large,
+)
+from edgefas.pipeline.locator import plan_canvas
 
 Color = Literal["bgr", "rgb", "nv12"]
 
@@ -58,6 +65,18 @@ class Frame:
     def on_host(self) -> NDArray[np.uint8]:
         """Return the pixels as a numpy array, which is a copy only if they are on the GPU."""
         return self.pixels.to_host() if isinstance(self.pixels, DeviceView) else self.pixels
+
+    def moved_to_host(self) -> "Frame":
+        """Return this frame, or a copy of it on the host if it is on the GPU."""
+        return Frame(self.on_host(), self.format) if isinstance(self.pixels, DeviceView) else self
+
+    def at_scale(self, scale: float) -> "Frame":
+        """Return the whole picture, with fewer pixels if it is a `Photograph` and they are enough.
+
+        Args:
+            scale: The smallest acceptable share of the frame's width and height.
+        """
+        return self
 
     def cut(self, left: int, top: int, right: int, bottom: int) -> "Frame":
         """Return a rectangle of the picture, on the host. For NV12 every edge must be even.
@@ -105,6 +124,54 @@ class Frame:
         if self.format == Format.BGR and size == self.size:
             return np.ascontiguousarray(pixels[..., :3])
         return _cpu.draw_levels(pixels, self.format, [(0, *size)], *size)[0]
+
+
+class Photograph(Frame):
+    """A large JPEG, which is decoded only as finely as its readers need.
+
+    Its `size` and its `pixels` are those of the whole picture. `at_scale` gives the smaller copies.
+
+    Args:
+        jpeg: The file.
+        min_face_size: The smallest face that will be looked for. The copy that the locator needs
+            is decoded at once, so a damaged file is refused here.
+
+    Raises:
+        InputError: The file is damaged.
+    """
+
+    def __init__(self, jpeg: LargeJpeg, min_face_size: float) -> None:
+        self._jpeg, self._max_reduction = jpeg, 8
+        self._decoded: dict[int, Frame] = {}
+        first = self.at_scale(plan_canvas(*jpeg.size, min_face_size).levels[0][1] / jpeg.size[0])
+        (self._max_reduction,) = self._decoded  # Decoding a still smaller copy would save nothing.
+        object.__setattr__(self, "format", first.format)
+
+    def __repr__(self) -> str:
+        return f"Photograph(size={self.size})"
+
+    @property
+    def pixels(self) -> NDArray[np.uint8]:  # type: ignore[override]
+        """All the pixels, which the first use decodes."""
+        return self.at_scale(1).on_host()
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The whole picture's width and height, in pixels."""
+        return self._jpeg.size
+
+    def moved_to_host(self) -> Frame:
+        """Return this frame, without decoding it."""
+        return self
+
+    def at_scale(self, scale: float) -> Frame:
+        """Return the smallest copy that is fine enough, and decode it if this is its first use."""
+        reduction = self._max_reduction
+        while reduction > 1 and not reduction * scale <= 1:
+            reduction //= 2
+        if reduction not in self._decoded:
+            self._decoded[reduction] = _host_frame(self._jpeg.decode(reduction), Format.RGB)
+        return self._decoded[reduction]
 
 
 def _format_of(shape: tuple[int, ...], declared: Format) -> Format:
@@ -188,7 +255,11 @@ def is_one_picture(source: object) -> bool:
 
 
 def as_frame(
-    source: object, color: str = "bgr", reader: int | None = None, writer: int | None = None
+    source: object,
+    color: str = "bgr",
+    reader: int | None = None,
+    writer: int | None = None,
+    min_face_size: float | None = None,
 ) -> Frame:
     """Make a Frame from any source that `Detector.predict` takes, with no copy if possible.
 
@@ -198,6 +269,7 @@ def as_frame(
         color: The layout of an array: "bgr", "rgb" or "nv12". Files and PIL images know their own.
         reader: For a device array, the CUDA stream that will read it.
         writer: For a device array, the CUDA stream that is writing it, if the caller named one.
+        min_face_size: If given, a large JPEG becomes a `Photograph` for faces of this size or more.
 
     Raises:
         InputError: The source is not a picture, or its shape, type or size cannot be used.
@@ -209,6 +281,11 @@ def as_frame(
         raise InputError(f"color is 'bgr', 'rgb' or 'nv12', not {color!r}.")
     if isinstance(source, np.ndarray):
         return _host_frame(np.asarray(source), declared)  # A subclass may index differently.
+    if min_face_size and isinstance(source, str | os.PathLike | bytes):
+        picture = read_unless_large(source)
+        if isinstance(picture, LargeJpeg):
+            return Photograph(picture, min_face_size)
+        return _host_frame(picture, Format.RGB)
     if isinstance(source, str | os.PathLike | bytes) or is_pil_image(source):
         return _host_frame(read_pixels(source), Format.RGB)
     if is_on_device(source):

@@ -6,8 +6,9 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeGuard
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,9 @@ ANNOTATED = ".edgefas.jpg"
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "TIFF", "AVIF")
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
 _STRIP_PIXELS = 100_000
+_ORIENTATION, _SIDEWAYS = 0x0112, (5, 6, 7, 8)
+_LARGE_PIXELS = 6_000_000
+"""A smaller picture's faces mostly need all its pixels, so it would often be decoded twice."""
 
 
 def reuse_decoding_memory(workers: int) -> None:
@@ -76,7 +80,7 @@ def _upright_pixels(image: "Image") -> NDArray[Any]:
     from PIL import ImageOps
 
     check_size(*image.size)
-    if image.getexif().get(0x0112, 1) != 1:  # exif_transpose copies even an upright picture.
+    if image.getexif().get(_ORIENTATION, 1) != 1:  # exif_transpose copies even an upright picture.
         image = ImageOps.exif_transpose(image)
     if image.mode not in ("RGB", "RGBA", "L", "I;16", "I;16B", "I;16L", "I", "F"):
         image = image.convert("RGBA")
@@ -108,6 +112,32 @@ def _open(file: BinaryIO) -> "Image":
     return HeifImageFile(file)
 
 
+def _name_of(source: object) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "the picture"
+
+
+@contextmanager
+def _opened(source: "StrPath | bytes | Image", name: str) -> Iterator["Image"]:
+    """Yield a picture that may not be decoded yet, and turn the block's errors into ours."""
+    from PIL.Image import DecompressionBombError, DecompressionBombWarning, Image
+
+    try:
+        if isinstance(source, Image):
+            yield source
+            return
+        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
+            yield _open(file)
+    except (DecompressionBombError, DecompressionBombWarning) as error:
+        raise LimitError(f"Cannot read {name}: {error}") from error
+    except InputError as error:
+        raise type(error)(f"Cannot read {name}: {error}") from error
+    except MemoryError as error:
+        raise MachineError(f"Cannot read {name}: the memory is used up. Free some.") from error
+    except Exception as error:  # Each of Pillow's decoders has errors of its own.
+        cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
+        raise InputError(f"Cannot read {name}: {cause}. Check the file.") from error
+
+
 def read_pixels(source: "StrPath | bytes | Image") -> NDArray[Any]:
     """Decode a picture.
 
@@ -122,23 +152,51 @@ def read_pixels(source: "StrPath | bytes | Image") -> NDArray[Any]:
             extra is not installed.
         MachineError: The memory is used up.
     """
-    from PIL.Image import DecompressionBombError, DecompressionBombWarning, Image
+    with _opened(source, _name_of(source)) as image:
+        return _upright_pixels(image)
 
-    name = "the picture" if isinstance(source, bytes | Image) else os.fspath(source)
-    try:
-        if isinstance(source, Image):  # It may not be decoded yet.
-            return _upright_pixels(source)
-        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-            return _upright_pixels(_open(file))
-    except (DecompressionBombError, DecompressionBombWarning) as error:
-        raise LimitError(f"Cannot read {name}: {error}") from error
-    except InputError as error:
-        raise type(error)(f"Cannot read {name}: {error}") from error
-    except MemoryError as error:
-        raise MachineError(f"Cannot read {name}: the memory is used up. Free some.") from error
-    except Exception as error:  # Each of Pillow's decoders has errors of its own.
-        cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
-        raise InputError(f"Cannot read {name}: {cause}. Check the file.") from error
+
+class LargeJpeg(NamedTuple):
+    """A JPEG file that is not decoded yet.
+
+    Attributes:
+        data: The file's content.
+        size: The upright picture's width and height, in pixels.
+        name: What error messages call it.
+    """
+
+    data: bytes
+    size: tuple[int, int]
+    name: str
+
+    def decode(self, reduction: int) -> NDArray[Any]:
+        """Return the pixels as `read_pixels` does, with its errors, but at a smaller scale.
+
+        Args:
+            reduction: 1, 2, 4 or 8. Each side is divided by it, and rounded up.
+        """
+        with _opened(self.data, self.name) as image:
+            image.draft(None, (image.width // reduction, image.height // reduction))
+            return _upright_pixels(image)
+
+
+def read_unless_large(source: StrPath | bytes) -> NDArray[Any] | LargeJpeg:
+    """Decode a picture as `read_pixels` does, with its errors, unless it is a large JPEG.
+
+    Args:
+        source: A file's path or content.
+    """
+    name = _name_of(source)
+    with _opened(source, name) as image:
+        check_size(*image.size)
+        (width, height), file = image.size, getattr(image, "fp", None)
+        is_large = image.format in ("JPEG", "MPO") and width * height >= _LARGE_PIXELS
+        # The file is kept in memory, so it must be smaller than its pixels would be.
+        if not (is_large and file and file.seek(0, os.SEEK_END) < 3 * width * height):
+            return _upright_pixels(image)
+        is_sideways = image.getexif().get(_ORIENTATION) in _SIDEWAYS
+        file.seek(0)
+        return LargeJpeg(file.read(), (height, width) if is_sideways else (width, height), name)
 
 
 def list_files(

@@ -8,7 +8,14 @@ from pydantic import Field
 
 from edgefas import _cpu
 from edgefas._helpers.schema import Schema
-from edgefas.pipeline.frames import Frame
+from edgefas.pipeline.boxes import rescaled
+from edgefas.pipeline.frames import Frame, Photograph
+
+_MIN_DETAIL = 1.5
+"""A reduced copy must have this many pixels along each side for one pixel of a face's view.
+
+With only one, the interpolation between them would blur the view.
+"""
 
 
 class Quality(NamedTuple):
@@ -75,4 +82,10 @@ class Views(Schema):
         Returns:
             The (views, N, size, size, 3) BGR pixels, and a row of Quality for each face.
         """
+        if isinstance(frame, Photograph):
+            # Only the part of a box that lies in the picture is stretched over the view.
+            corners = np.clip([faces[:, :2], faces[:, :2] + faces[:, 2:4]], 0, frame.size)
+            shortest = (corners[1] - corners[0]).min(initial=np.inf)
+            copy = frame.at_scale(_MIN_DETAIL * self.size / max(shortest, 1))
+            frame, faces = copy, rescaled(faces, frame.size, copy.size)
         return _cpu.cut_views(frame.on_host(), frame.format, faces, self.geometry, threads)
