@@ -167,13 +167,14 @@ def _apply_thresholds(
         return choose([read(thresholds) for thresholds in policy.thresholds])
 
     logit, variance = choose([s.logit for s in scores]), choose([s.variance for s in scores])
+    face_logit = choose([s.face_logit for s in scores])
     distances = choose([s.distances for s in scores], has_context.with_axes(1))
     if first is not None:
         share = limit(lambda t: t.first_stage_share)
         logit = share * first.logit + (1 - share) * logit
     distance, index = distances.reduce("Min", 1), distances.then("ArgMin", axis=1, keepdims=0)
     is_measured = (distances.reduce("Sum", 1) >= 0) & (distance < FARTHEST)
-    is_valid = is_measured & (logit + scores[0].face_logit + variance + surroundings).is_finite()
+    is_valid = is_measured & (logit + face_logit + variance + surroundings).is_finite()
 
     def of_nearest(values: Sequence[float]) -> Tensor:
         return graph.constant(np.array(values, np.float32)).take(index)
@@ -185,7 +186,7 @@ def _apply_thresholds(
                 lambda t: t.live_logit if policy.second else t.live_logit_at(policy.strictness)
             )
         )
-        & (scores[0].face_logit >= limit(lambda t: t.min_face_logit))
+        & (face_logit >= limit(lambda t: t.min_face_logit))
         & (of_nearest([g.live for g in policy.gaussians]) > 0)
     )
     must_ask = policy.second and policy.strictness == "strict"
