@@ -29,7 +29,7 @@ def test_from_an_uncertain_face_to_a_new_bundle(page, serve, cli, doubter, tmp_p
 
     page.goto(server.url)
     expect(page.locator(".camera h3")).to_have_text(NAMES)
-    expect(page.locator(".camera .box").nth(1)).to_have_text("?Uncertain")
+    expect(page.locator(".camera .box").nth(1)).to_have_text("?#1 Uncertain")
     metrics = server.http.get(f"http://127.0.0.1:{port}/metrics").text
     assert all(f"online{{camera={json.dumps(name)}}} 1" in metrics for name in NAMES)
 

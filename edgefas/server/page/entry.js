@@ -1,6 +1,6 @@
 // Shows one review entry: its pictures, why it is here, and the labels to choose from.
 import { ask } from "./api.js";
-import { $, badge, capital, fromTemplate, make, percent, place, showPicture, words } from "./parts.js";
+import { $, badge, capital, dated, fromTemplate, make, percent, place, showPicture, words } from "./parts.js";
 
 // A key means the same on every server and for ever, so a kind that is added gets none.
 const KEYS = new Map([["live", "L"], ["print", "1"], ["replay", "2"], ["mask", "3"], ["spoof", "4"]]);
@@ -40,7 +40,7 @@ export class Card {
     const isSpoof = entry.reason === "spoof";
     element.ariaLabel = $("h3", element).textContent = title;
     $(".scene img", element).alt = `The face of ${title}`;
-    $("time", element).textContent = new Date(1000 * entry.time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+    $("time", element).textContent = dated(entry.time);
     $(".why", element).append(
       isSpoof ? badge("spoof", "Called spoof") : badge("uncertain", capital(words(entry.reason))),
       `Most like: ${entry.nearest ?? "nothing known"} · ${percent(entry.live_probability)} live`,

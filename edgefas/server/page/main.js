@@ -1,12 +1,14 @@
 // Switches between the views, and keeps them up to date.
 import { ask, isSigningIn, pause } from "./api.js";
 import { loseCameras, showCameras } from "./cameras.js";
-import { $, modelName } from "./parts.js";
+import { showIncidents } from "./incidents.js";
+import { $, dated, modelName } from "./parts.js";
 import { showReview } from "./review.js";
 import { leaveTrial, setUpTrial } from "./trial.js";
 import { showUpdates } from "./updates.js";
 
 const STATUS_MS = 1000;
+const LOST_MS = 4000; // After this long the page warns, but it still takes the answer if one comes.
 let wake = () => {};
 let home; // The first view. It is unknown until the server has said whether it has cameras.
 
@@ -36,24 +38,46 @@ function exceptions({ model, cameras }) {
   return group("updated for", (camera) => camera.model.is_updated) + group("another model on", hasOwn) + group("update set aside for", isOutdated);
 }
 
+function lose(cause) {
+  loseCameras();
+  warn(isSigningIn() ? "" : `The server does not answer, so nothing here is current. Trying again…${cause ? ` (${cause})` : ""}`);
+}
+
+async function fetchStatus() {
+  const timer = setTimeout(lose, LOST_MS);
+  try {
+    return await (await ask("status")).json();
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+function faults({ model, cameras, review, review_fault, incidents_fault }) {
+  const fault = [{ model }, ...cameras].find((each) => each.model.fault)?.model.fault;
+  return [
+    fault && `The new model was not taken up. ${fault}`,
+    review_fault,
+    review?.is_full && "The review store is full of labelled entries, so new ones are not kept.",
+    incidents_fault && `Attacks and outages will be lost at a restart. ${incidents_fault}`,
+  ];
+}
+
 async function refresh() {
-  const status = await (await ask("status", { timeoutMs: 3000 })).json();
+  const askedAt = performance.now();
+  const status = await fetchStatus();
   const { backend, precision, strictness, loaded_at } = status.model;
-  const since = new Date(1000 * loaded_at).toLocaleTimeString([], { timeStyle: "short" });
-  $("#model").textContent = `Model ${modelName(status.model)} · ${backend} ${precision} · ${strictness} · loaded ${since}${exceptions(status)}`;
+  $("#model").textContent = `Model ${modelName(status.model)} · ${backend} ${precision} · ${strictness} · loaded ${dated(loaded_at)}${exceptions(status)}`;
   if (!home) {
     home = status.cameras.length ? "#cameras" : "#try";
     $("nav").prepend($(`nav a[href="${home}"]`));
     route();
   }
   setUpTrial(status);
-  showCameras(status);
+  showCameras(status, askedAt);
+  showIncidents();
   showUpdates(status);
   await showReview(status);
-  const fault = [status, ...status.cameras].find(({ model }) => model.fault)?.model.fault;
-  if (fault) warn(`The new model was not taken up. ${fault}`);
-  else if (status.review_fault) warn(status.review_fault);
-  else warn(status.review?.is_full ? "The review store is full of labelled entries, so new ones are not kept." : "");
+  warn(faults(status).filter(Boolean).join(" "));
 }
 
 addEventListener("hashchange", route);
@@ -61,11 +85,7 @@ addEventListener("changed", () => wake());
 $("#sign-in").addEventListener("close", () => wake());
 route();
 for (;;) {
-  if (!isSigningIn()) {
-    await refresh().catch((error) => {
-      loseCameras();
-      warn(isSigningIn() ? "" : `The server does not answer, so nothing here is current. Trying again… (${error.message})`);
-    });
-  }
-  await Promise.race([pause(STATUS_MS), new Promise((resolve) => (wake = resolve))]);
+  const next = pause(STATUS_MS);
+  if (!isSigningIn()) await refresh().catch((error) => lose(error.message));
+  await Promise.race([next, new Promise((resolve) => (wake = resolve))]);
 }

@@ -1,6 +1,6 @@
 // Runs "Try it", which judges a photograph, a video or the browser's camera.
 import { ask, pause } from "./api.js";
-import { $, badge, capital, make, percent, place, showPicture, words } from "./parts.js";
+import { $, badge, capital, faceBox, make, percent, showPicture, words } from "./parts.js";
 import { nextPicture, openCamera, record } from "./webcam.js";
 
 const FRAME_MS = 100;
@@ -44,8 +44,7 @@ function verdictParts({ verdict, reason, hint }, subject) {
 
 function showFaces(faces, size, subject, isMirrored = false) {
   if (!faces.length) return say("No face", "Show a whole face, upright and in good light.");
-  const box = ({ verdict, box: [x, y, w, h] }) =>
-    place(make("div", `box ${verdict}`, badge(verdict)), [isMirrored ? size[0] - x - w : x, y, w, h], size);
+  const box = ({ verdict, box: [x, y, w, h] }) => faceBox({ verdict, box: [isMirrored ? size[0] - x - w : x, y, w, h] }, size);
   const [{ live_probability, nearest, quality }] = faces;
   const about = faces.length > 1 ? `For the largest of ${faces.length} faces ${subject}` : `For the face ${subject}`;
   show(verdictParts(faces[0], about), size ? faces.map(box) : [], {

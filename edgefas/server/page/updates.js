@@ -1,6 +1,6 @@
 // Updates a camera's model from its labels, and shows who is let in before and after.
 import { ask } from "./api.js";
-import { $, fromTemplate, make, modelName, showPicture } from "./parts.js";
+import { $, dated, fromTemplate, make, modelName, showPicture } from "./parts.js";
 
 const UNDO_MS = 60000;
 const TONES = { updated: "live", unconfirmed: "spoof", refused: "spoof", failed: "spoof" };
@@ -46,7 +46,7 @@ class Row {
     this.part(".suspects").replaceWith(place);
     this.part(".confirm").hidden = true;
     for (const { track, time, pictures } of suspects) {
-      const figure = make("figure", "", make("figcaption", "", `#${track} · ${new Date(1000 * time).toLocaleString()}`));
+      const figure = make("figure", "", make("figcaption", "", `#${track} · ${dated(time)}`));
       for (const number of pictures) {
         const frame = make("span", "", Object.assign(make("img", ""), { alt: `A picture of #${track}` }));
         await showPicture(frame, await (await ask(`reviews/pictures/${number}`)).blob());
