@@ -4,7 +4,7 @@ import itertools
 import logging
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,18 @@ from edgefas.fitting.features import FeatureTable
 from edgefas.fitting.stages import Networks
 
 app = typer.Typer(add_completion=False)
-_FRAMES_PER_CLIP, _MIN_LIVE, _WORST, _RECAPTURES = 32, 10, 5, 32
+_FRAMES_PER_CLIP, _MIN_LIVE, _WORST = 32, 10, 5
+_BARELY_USABLE = "hazy"
+"""The data's own notes call this source barely usable, and it fails the quality gates."""
+_COLUMNS = (
+    "Live",
+    "Live, within the gates",
+    "Live by the first stage",
+    "Its own attacks",
+    "Test cameras' attacks",
+    "Latex masks",
+    "Latex masks in its room",
+)
 
 
 class _Count(NamedTuple):
@@ -60,6 +71,44 @@ def _by_default(model: Bundle, networks: Networks, faces: FeatureTable) -> tuple
     return model, "too few usable faces"
 
 
+def _in_room(masks: FeatureTable, people: FeatureTable) -> FeatureTable:
+    """Give each mask's face view the context view of a live face, as if it were worn there."""
+    room = people[np.arange(len(masks)) * len(people) // len(masks)]
+    features, heads = room.features, room.heads.copy()
+    features[:, 0], heads[:, 0] = masks.features[:, 0], masks.heads[:, 0]
+    second = _in_room(masks.second, people.second) if masks.second and people.second else None
+    return replace(room, store=features, rows=np.arange(len(room)), heads=heads, second=second)
+
+
+def _total(rows: Iterable[list[_Count]], column: str) -> str:
+    total = _Count(*np.sum([(0, 0, 0), *(row[_COLUMNS.index(column)] for row in rows)], 0).tolist())
+    shares = (f"{count / max(total.faces, 1):.1%}" for count in total[1:])
+    return f"{total} ({' to '.join(shares)})"
+
+
+def _print_figures(rows: dict[tuple[str, str], list[_Count]]) -> None:
+    """Sum up the rows, of which those that turn most people away come first."""
+    usable = {key: row for key, row in rows.items() if key[0] != _BARELY_USABLE}
+    for title, keys in (
+        (f"The worst {_WORST} without {_BARELY_USABLE}", list(usable)[:_WORST]),
+        (f"The worst {_WORST}", list(rows)[:_WORST]),
+        (f"All {len(rows)}", list(rows)),
+    ):
+        part = [rows[key] for key in keys]
+        print(f"\n{title}" + (f": {', '.join(k[0] for k in keys)}" if len(keys) <= _WORST else ""))
+        for column in _COLUMNS:
+            print(f"  {column}: {_total(part, column)}")
+        attacks = (row[_COLUMNS.index("Test cameras' attacks")] for row in part)
+        rise = max(100 * (count.after - count.before) / max(count.faces, 1) for count in attacks)
+        print(f"  The test cameras' attacks rise by {rise:.2f} points at most.")
+    unseen = (row for (_, split), row in rows.items() if split == "test")
+    print(
+        f"\nOwn attacks of test sources, which no bundle remembers: {_total(unseen, _COLUMNS[3])}"
+    )
+    lowered = [source for (source, _), (live, *_) in rows.items() if live.after < live.before]
+    print(f"Fewer live faces are let in on: {', '.join(lowered) or 'none'}.")
+
+
 @app.command()
 def cameras(manifests: list[str], model: Path | None = None) -> None:
     """Calibrate each val and test source on the first half of its live faces, and judge the rest.
@@ -82,32 +131,18 @@ def cameras(manifests: list[str], model: Path | None = None) -> None:
     ]
     people = {key: t[t.live] for key, t in tables.items() if t.live.sum() >= _MIN_LIVE}
     ranked = sorted(people, key=lambda key: count_let_in(bundle, people[key]) / len(people[key]))
-    print(
-        "| Source | Live | Fail a quality gate | Its own attacks | Test cameras' attacks "
-        "| Latex masks | New recaptures | Remark |"
-    )
-    rows = []
+    print(f"| Source | {' | '.join(_COLUMNS)} | Remark |")
+    rows = {}
     for key in ranked:
         half, table = len(people[key]) // 2, tables[key]
         new, remark = _by_default(bundle, networks, people[key][:half])
         rest = people[key][half:]
-        picks = np.arange(_RECAPTURES) * len(rest) // _RECAPTURES
-        recaptures = make_recaptures(networks, rest[picks]) if new.stages[-1].refit else rest[:0]
-        groups = [rest], [table[~table.live]], attacks, [masks], [recaptures]
-        rows.append([_count(bundle, new, *group) for group in groups])
-        gated = np.isnan(scores_as_attack(bundle, rest)).sum()
-        cells = " ".join(map(str, key)), rows[-1][0], gated, *rows[-1][1:], remark
-        print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-    counts = np.array(rows)
-    for title, part in ((f"The worst {_WORST}", counts[:_WORST]), ("All", counts)):
-        totals = (_Count(*total) for total in part.sum(0).tolist())
-        rise = 100 * np.max((part[:, 2, 2] - part[:, 2, 1]) / part[:, 2, 0])
-        print(f"{title}: {'; '.join(map(str, totals))}. Test attacks rise by {rise:.2f} at most.")
-    lowered = [
-        key[0] for key, row in zip(ranked, rows, strict=True) if row[0].after < row[0].before
-    ]
-    print(f"Fewer live faces are let in on: {', '.join(lowered) or 'none'}.")
+        fit = rest[~np.isnan(scores_as_attack(bundle, rest))]
+        groups = [rest], [fit], [replace(rest, second=None)], [table[~table.live]], attacks, [masks]
+        worn = [_in_room(masks, fit)] if len(fit) else []
+        rows[key] = [_count(bundle, new, *group) for group in (*groups, worn)]
+        print(f"| {' | '.join(map(str, (' '.join(key), *rows[key], remark)))} |", flush=True)
+    _print_figures(rows)
 
 
 def _with_attack(bundle: Bundle, table: FeatureTable, name: str) -> Bundle:

@@ -8,7 +8,6 @@ import zipfile
 import zlib
 from collections.abc import Sized
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from stat import S_ISLNK
 from typing import Any, Literal
@@ -39,7 +38,7 @@ from edgefas.pipeline.policy import (
     Strictness,
     Thresholds,
 )
-from edgefas.pipeline.refit import Refit
+from edgefas.pipeline.refit import LIFTS, Exemplars, Refit
 from edgefas.pipeline.scores import Correction
 from edgefas.pipeline.views import Views
 
@@ -81,7 +80,7 @@ class Description(Schema):
     known_live: tuple[NonNegativeInt, ...] = ()
     """The same for live faces. It is empty if the bundle keeps none."""
     is_refitted: bool = False
-    """Whether a calibration has changed the live logits, which `Bundle.refit` then holds."""
+    """Whether a calibration has taught it a site's faces, which `Bundle.refit` then holds."""
 
     @model_validator(mode="after")
     def _complete(self) -> "Description":
@@ -96,10 +95,16 @@ class Description(Schema):
             raise ValueError(f"corrections lacks {self.precision}")
         return self
 
+    @property
+    def live_gaussians(self) -> tuple[int, ...]:
+        """The indices of the Gaussians of live faces."""
+        return tuple(index for index, gaussian in enumerate(self.gaussians) if gaussian.live)
+
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Return the shape of each of the stage's arrays, by its stored name without `.f32`.
 
-        The array that is stored as `probes` holds the outputs on the golden inputs.
+        The array that is stored as `probes` holds the outputs on the golden inputs. A length of -1
+        follows from the array's size.
         """
         views, count, width = self.views.count, len(self.gaussians), self.features
         with_logits = width + len(logit_columns(self.head_width))
@@ -110,7 +115,8 @@ class Description(Schema):
         }
         for name, counts in (("attacks", self.known_attacks), ("live", self.known_live)):
             shapes |= {f"{name}{v}": (n, v, with_logits) for v, n in enumerate(counts, 1)}
-        return shapes | ({"refit": (views, width + 1)} if self.is_refitted else {})
+        cases = range(1, views + 1) if self.is_refitted else ()
+        return shapes | {f"refit{v}": (-1, v * (width + 1) + LIFTS) for v in cases}
 
 
 @dataclass(frozen=True)
@@ -129,7 +135,7 @@ class Bundle:
         second: The second stage, which judges the faces that this network is unsure of.
         known_live: Live faces that a calibration must keep letting in, laid out like
             `known_attacks`. It is empty for a bundle that keeps none, as in version 1.
-        refit: What calibrations have added to the network's live logits, if anything.
+        refit: What calibrations have taught this stage, if anything.
 
     Raises:
         ModelError: The second stage has another number of views, or has a second stage itself.
@@ -160,12 +166,12 @@ class Bundle:
         """This bundle, and then its second stage if it has one."""
         return (self, self.second) if self.second else (self,)
 
-    @cached_property
-    def scored_gaussians(self) -> tuple[Gaussians, ...]:
-        """The Gaussians that a back end scores in each view, with two more if there is a refit."""
-        if self.refit is None:
-            return self.gaussians
-        return tuple(map(self.refit.with_pair, self.gaussians, range(len(self.gaussians))))
+    @property
+    def fitted_bytes(self) -> bytes:
+        """The numbers of this stage's Gaussians and refit, by which calibrations are told apart."""
+        arrays = [array for view in self.gaussians for array in (view.means, view.factors)]
+        arrays += [case.rows for case in self.refit.cases] if self.refit else []
+        return b"".join(array.tobytes() for array in arrays)
 
     def changed(self, **settings: Any) -> "Bundle":
         """Return a copy with other values in this stage's description.
@@ -213,7 +219,7 @@ class Bundle:
         }
         means, factors = zip(*((view.means, view.factors) for view in self.gaussians), strict=True)
         arrays = means, factors, self.golden_outputs, *self.known_attacks, *self.known_live
-        arrays += (self.refit.numbers,) if self.refit else ()
+        arrays += tuple(case.rows for case in self.refit.cases) if self.refit else ()
         for name, array in zip(self.description.shapes(), arrays, strict=True):
             members[f"{name}.f32"] = np.array(array, _FLOAT).tobytes()
         if self.second:
@@ -320,17 +326,18 @@ def _unpack_stage(archive: zipfile.ZipFile, folder: str) -> Bundle:
         np.frombuffer(read(f"{name}.f32"), _FLOAT).reshape(shape)
         for name, shape in description.shapes().items()
     )
-    refit = Refit(known.pop()) if description.is_refitted else None
-    if refit and not np.isfinite(refit.numbers).all():
-        raise ValueError("refit.f32 holds NaN or infinity")
+    refit, views = None, description.views.count
+    if description.is_refitted:
+        cases = tuple(Exemplars(rows, v) for v, rows in enumerate(known[-views:], 1))
+        refit, known = Refit(cases, description.live_gaussians), known[:-views]
     return Bundle(
         description,
         read("network.onnx"),
         tuple(map(Gaussians.from_factors, means, factors)),
         read("card.md", _TEXT_BYTES).decode(),
         golden_outputs,
-        tuple(known[: description.views.count]),
-        known_live=tuple(known[description.views.count :]),
+        tuple(known[:views]),
+        known_live=tuple(known[views:]),
         refit=refit,
     )
 

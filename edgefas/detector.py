@@ -373,10 +373,8 @@ class Detector:
 
     def _combine_views(self, view_scores: ViewScores, stage: int = 0) -> list[FaceScores]:
         described, refit = self.bundle.stages[stage].description, self.bundle.stages[stage].refit
-        view_scores = refit.read_pair(view_scores) if refit else view_scores
-        return combine_views(
-            view_scores, described.views, described.corrections[self.runner.variants[stage]]
-        )
+        correction = described.corrections[self.runner.variants[stage]]
+        return combine_views(view_scores, described.views, correction, refit)
 
     def _resolve_unclear(self, frame: Frame, scores: list[FaceScores]) -> list[FaceScores]:
         """Run the second stage on the faces that the first stage is unsure of."""

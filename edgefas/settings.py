@@ -82,8 +82,7 @@ class DetectorSettings(Schema):
         digest.update(Locator.load(self.locator).network.stored)
         for stage in Bundle.load(self.model).stages:
             digest.update(repr(stage.description).encode() + stage.network)
-            for view in stage.scored_gaussians:
-                digest.update(view.means.tobytes() + view.factors.tobytes())
+            digest.update(stage.fitted_bytes)
         return digest.hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""A refit gives the same logits wherever a bundle runs."""
+"""A refit gives the same scores wherever a bundle runs."""
 
 from dataclasses import replace
 
@@ -12,13 +12,18 @@ from edgefas.data.sources import load_samples
 from edgefas.exporting.standalone import INPUTS, standalone
 from edgefas.fitting.known_attacks import known_scores
 from edgefas.fitting.stages import extract_features, first_cuts
-from edgefas.pipeline.refit import Refit
+from edgefas.pipeline.refit import FADE, Exemplars, Refit, directions
 
 
 def with_refit(stage, seed):
-    shape = len(stage.gaussians), stage.description.features + 1
-    numbers = np.random.default_rng(seed).normal(0, 0.5, shape).astype(np.float32)
-    return replace(stage.changed(is_refitted=True), refit=Refit(numbers))
+    """Two live exemplars and an attack's, so wide that every face lies where their lifts fade."""
+    rng, cases = np.random.default_rng(seed), []
+    for views in range(1, len(stage.gaussians) + 1):
+        centres = directions(rng.normal(0, 1, (3, views, stage.description.features)))
+        lifts = np.array([[3, 1, 0.2], [4, 2, 0.4], [-1, 0, 0]]) * views
+        cases.append(Exemplars.of(centres, np.full((3, views), 1.25), lifts))
+    refit = Refit(tuple(cases), stage.description.live_gaussians)
+    return replace(stage.changed(is_refitted=True), refit=refit)
 
 
 @pytest.fixture(scope="module")
@@ -40,18 +45,32 @@ def scored(bundle, samples, backend="cpu", **settings):
 
 
 def logits(scores):
-    return np.array([[(s.logit, s.face_logit) for s in (item, item.second)] for item in scores])
+    both = ((item, item.second) for item in scores)
+    return np.array([[(s.logit, s.face_logit, np.log(s.distance)) for s in pair] for pair in both])
 
 
-def test_a_detector_applies_it_to_the_live_logits_alone(two_stage_bundle, refitted, samples):
+def test_a_detector_lifts_the_scores_as_a_table_does(two_stage_bundle, refitted, samples):
     before, after = scored(two_stage_bundle, samples), scored(refitted, samples)
     table = extract_features(refitted, samples)
     np.testing.assert_allclose(logits(after), logits(table.scores(refitted)), atol=0.02)
-    changes = np.abs(logits(after) - logits(before))
-    assert changes[:, :, 0].min() > 0.1
-    assert not changes[:, 1, 1].any(), "The mask head has moved."
-    for old, new in zip(before, after, strict=True):
-        assert (new.nearest, new.distance) == (old.nearest, pytest.approx(old.distance))
+    assert ((logits(after) - logits(before)) * (1, 1, -1)).min() > 0.05
+
+
+@pytest.mark.parametrize(
+    ("face", "context", "share"),
+    [(0, 0, 1), (0.3, 0.1, 1), (0, 0.5 * (1 - FADE / 2), 0.5), (0, 0.51, 0), (0.51, 0, 0)],
+)
+def test_a_lift_fades_to_nothing_with_the_farther_view(face, context, share):
+    exemplars = Exemplars.of(np.array([[[1, 0], [1, 0]]]), np.full((1, 2), 0.5), np.ones((1, 3)))
+    angles = np.arccos([[1 - face, 1 - context]])
+    features = 7 * np.stack([np.cos(angles), np.sin(angles)], 2)
+    np.testing.assert_allclose(exemplars.lift(features), [[share] * 3], atol=1e-5)
+
+
+@pytest.mark.parametrize("value", [0, np.nan, np.inf])
+def test_broken_features_get_no_valid_lift(refitted, value):
+    features = np.full((1, 2, refitted.description.features), value, np.float32)
+    assert np.isnan(refitted.refit.lifts(features, [2])).all()
 
 
 def test_the_gpu_passes_its_self_check_and_agrees(emulate, refitted, samples):
@@ -65,18 +84,24 @@ def test_the_gpu_passes_its_self_check_and_agrees(emulate, refitted, samples):
 def test_the_exported_graph_holds_it(refitted, samples, stage, views):
     pixels = np.stack([item.pixels for item in first_cuts(refitted, samples)], 1)
     session = onnxruntime.InferenceSession(standalone(refitted.stages[stage], "int8", views))
-    found = session.run(["logit", "face_logit"], dict(zip(INPUTS[:views], pixels, strict=False)))
+    inputs = dict(zip(INPUTS[:views], pixels, strict=False))
+    *found, confidence = session.run(["logit", "face_logit", "confidence"], inputs)
+    found.append(np.log(-confidence))
     scores = extract_features(refitted, samples).scores(refitted, as_crops=views == 1)
     np.testing.assert_allclose(np.transpose(found), logits(scores)[:, stage], atol=0.02)
 
 
 def test_remembered_faces_get_it_too(two_stage_bundle, refitted):
-    features, numbers = refitted.known_attacks[0][:, 0, :-1], refitted.refit.numbers[0]
+    lifts = refitted.refit.cases[0].lift(refitted.known_attacks[0][..., :-1])[:, 0]
     old, new = ([s.logit for s in known_scores(b, 1)] for b in (two_stage_bundle, refitted))
-    np.testing.assert_allclose(np.subtract(new, old), features @ numbers[:-1] + numbers[-1], 1e-4)
+    np.testing.assert_allclose(np.subtract(new, old), lifts, 1e-4)
+    assert lifts.any()
 
 
-def test_a_refit_that_is_not_finite_is_refused(refitted, tmp_path):
-    replace(refitted, refit=Refit(refitted.refit.numbers * np.nan)).save(tmp_path / "damaged")
-    with pytest.raises(ModelError, match="NaN"):
+@pytest.mark.parametrize(("column", "value"), [(0, np.nan), (-4, 0), (-1, -1e9)])
+def test_a_damaged_refit_is_refused(two_stage_bundle, tmp_path, column, value):
+    damaged = with_refit(two_stage_bundle, 1)
+    damaged.refit.cases[0].rows[0, column] = value
+    damaged.save(tmp_path / "damaged")
+    with pytest.raises(ModelError, match="the refit holds"):
         Bundle.load(tmp_path / "damaged")

@@ -117,11 +117,12 @@ class CpuBackend(Backend):
         """Score known faces with one stage, a few faces at a time."""
         frame = frame.moved_to_host()
         setup, backbone = self._setups[stage], self._backbones[stage]
-        described, gaussians = setup.bundle.description, setup.bundle.scored_gaussians
+        described, gaussians = setup.bundle.description, setup.bundle.gaussians
         views = described.views
         quality = np.empty((len(faces), len(Quality._fields)), np.float32)
         heads = np.empty((len(faces), views.count, described.head_width), np.float32)
         distances = np.empty((len(faces), views.count, gaussians[0].count), np.float32)
+        kept = np.empty((len(faces), views.count, described.features), np.float32)
         for start in range(0, len(faces), _FACES_PER_RUN):
             run = slice(start, start + _FACES_PER_RUN)
             pixels, quality[run] = views.cut(frame, faces[run], backbone.threads)
@@ -132,7 +133,7 @@ class CpuBackend(Backend):
             setup.check_outputs(views.count * count, (features.shape, head.shape))
             for view in range(views.count):
                 rows = slice(view * count, (view + 1) * count)
-                heads[run, view] = head[rows]
+                heads[run, view], kept[run, view] = head[rows], features[rows]
                 distances[run, view] = gaussians[view].distances(features[rows])
             self.lap("mahalanobis")
-        return ViewScores(faces, quality, heads, distances)
+        return ViewScores(faces, quality, heads, distances, kept)

@@ -13,6 +13,7 @@ from edgefas.calibration.screening import scores_as_attack
 from edgefas.calibration.tracks import set_aside
 from edgefas.data.samples import LIVE, UNKNOWN_ATTACK, label_named
 from edgefas.errors import InputError
+from edgefas.fitting.exemplars import with_exemplars
 from edgefas.fitting.features import FeatureTable, judge_as_detector
 from edgefas.fitting.gaussians import adapt_gaussian, add_gaussian
 from edgefas.fitting.lineage import ADDED, added_attacks
@@ -37,6 +38,8 @@ def _with_new_attack(stage: Bundle, table: FeatureTable, label: str) -> Bundle:
         for view, old in enumerate(stage.gaussians)
     )
     named = (*names, GaussianName(name=label, live=False))
+    # A live exemplar that reached the examples would make the live Gaussian their nearest.
+    stage = with_exemplars(stage, [], examples)
     return replace(stage.changed(gaussians=named), gaussians=gaussians)
 
 
@@ -117,7 +120,7 @@ def fit_site(
         # Faces that a stage was fitted on score too well, so a rate is set on others.
         has_rate = goals.reject_rate or goals.apcer
         used = set_aside(table.labels, tracks, 0.5) if has_rate else np.ones(len(table), bool)
-        unfitted = bundle.stages[-1].gaussians
+        unfitted = bundle.stages[-1]
         if goals.adapt:
             bundle, note = _adapted_safely(bundle, table[used], tracks[used], baseline)
             notes.append(note)
@@ -126,7 +129,8 @@ def fit_site(
         if has_rate:
             table, tracks = table[~used], tracks[~used]
         else:
-            is_new_data = bundle.stages[-1].gaussians is unfitted
+            last = bundle.stages[-1]
+            is_new_data = last.gaussians is unfitted.gaussians and last.refit is unfitted.refit
 
     for views, name in enumerate(CASES[: original.description.views.count], 1):
         case = Case(bundle, table, tracks, views, baseline.known_to_pass(views))

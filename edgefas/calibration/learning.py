@@ -1,161 +1,80 @@
-"""Teaches a bundle's last stage a site's faces, by refitting its live logits and Gaussians.
+"""Teaches a bundle a site's faces, by making exemplars of those that a stage is in doubt about."""
 
-The settings were chosen on the validation cameras and clips, and on degraded copies of them.
-"""
-
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgefas.bundle import Bundle
-from edgefas.calibration.cases import with_last_stage, with_thresholds
+from edgefas.calibration.cases import with_thresholds
 from edgefas.calibration.checks import Baseline, count_let_in
-from edgefas.calibration.goals import Goals
 from edgefas.calibration.screening import scores_as_attack
+from edgefas.fitting.exemplars import MARGINS, new_exemplars, shortfalls, with_exemplars
 from edgefas.fitting.features import FeatureTable
-from edgefas.fitting.gaussians import widen_gaussian
-from edgefas.fitting.heads import Demand, HeadFitter
-from edgefas.fitting.known_attacks import known_scores
-from edgefas.graphs.networks import NOT_MASK_LOGIT
-from edgefas.pipeline.scores import FaceScores
 
 Recapture = Callable[[FeatureTable], FeatureTable]
 """A function that makes one synthetic attack from each face of a table, and scores it."""
 
-
-class _Step(NamedTuple):
-    margin_share: float
-    """How much of the full margin beyond the threshold is asked of the site's faces."""
-    live_share: float
-    attack_share: float
-    """How far the live and the attack Gaussians are stretched, as `widen_gaussian` takes it."""
-    memory_weight: float
-
-
-_STEPS = (
-    _Step(1, 0.1, 0.03, 1),
-    _Step(1, 0.1, 0, 30),
-    _Step(0.6, 0.02, 0, 30),
-    _Step(0.4, 0, 0, 100),
-)
-"""The changes to try, boldest first. The first that helps and harms nothing is taken."""
-_MIN_MARGIN, _SURE_LOGIT = 2, 3
-"""New frames lie nearer to the threshold than fitted ones. So these are asked to lie this far
-beyond it, and live ones to reach the logit of a face that the model is sure of."""
-_SITE_WEIGHT = 10
-_MEMORY_MARGIN = 0.2
-_SLACK = 0.5
-"""The share of its distance from the threshold that a remembered face may lose."""
-_NEAR_MISS = 1
-"""A face within this many logits of the threshold shows that other frames will cross it."""
-_MAX_DOUBTFUL = 0.01
-_FACES, _RECAPTURES = 512, 128
-_RECAPTURE_TOLERANCE = 0.05
-"""Some recaptures differ too little from the live picture for any model to tell them apart."""
+_NEAR_MISS = 0.5
+"""A face within this share of the margins shows that other frames will cross a threshold."""
+_MAX_NEW_EXEMPLARS = 256
+_MIN_RECAPTURES, _MAX_RECAPTURES = 32, 64
+_ROUTING_REACH, _MAX_ROUTING_LIFT = 0.85, 5
+"""The first of two stages learns only to save time, so it takes less risk than the last."""
 _ROUTING_MARGIN = 0.5
 
 
-def _has_mask_head(stage: Bundle) -> bool:
-    return stage.description.head_width > NOT_MASK_LOGIT
+def _spread(rows: NDArray[np.intp], count: int) -> NDArray[np.intp]:
+    """Pick `count` rows evenly. If there are fewer, some are picked many times."""
+    return rows[np.arange(count) * len(rows) // max(count, 1)]
 
 
-def _is_doubtful(stage: Bundle, item: FaceScores, is_live: bool) -> bool:
-    """Say whether a face is wrongly or narrowly judged, in a way that learning can change."""
-    limits = stage.description.thresholds[item.views - 1]
-    if not is_live:
-        return item.logit > limits.live_logit - _NEAR_MISS
-    return (
-        item.logit < limits.live_logit + _NEAR_MISS
-        or item.distance > limits.max_distance
-        or not stage.description.gaussians[item.nearest].live
-        or (item.face_logit < limits.min_face_logit and not _has_mask_head(stage))
-    )
+def _doubtful(bundle: Bundle, faces: FeatureTable, index: int) -> NDArray[np.intp]:
+    """Choose the rows that a stage judges wrongly or narrowly.
 
-
-def _doubtful(bundle: Bundle, faces: FeatureTable) -> NDArray[np.bool_]:
-    stage, pairs = bundle.stages[-1], zip(faces.scores(bundle), faces.live, strict=True)
-    return np.array([_is_doubtful(stage, item.last, is_live) for item, is_live in pairs], bool)
-
-
-def _count_right(bundle: Bundle, faces: FeatureTable) -> int:
-    return int(np.sum(np.equal([face.is_live for face in faces.judge(bundle)], faces.live)))
-
-
-def _sample(
-    rows: NDArray[np.bool_], is_doubtful: NDArray[np.bool_], count: int
-) -> NDArray[np.intp]:
-    """Pick `count` of the rows, some of them many times, and half of them from the doubtful ones.
-
-    So a few reviewed faces are not drowned by an hour of footage that was fine.
+    The wrong ones come first, so a few reviewed faces are not drowned by an hour of footage.
     """
-    groups = [g for g in map(np.flatnonzero, (rows, rows & is_doubtful)) if len(g)]
-    each = count // max(len(groups), 1)
-    picks = [group[np.arange(each) * len(group) // each] for group in groups]
-    return np.sort(np.concatenate([np.empty(0, np.intp), *picks]))
-
-
-def _widened(stage: Bundle, index: int, faces: FeatureTable, share: float) -> Bundle:
-    gaussians = (
-        widen_gaussian(old, index, faces.of_view(view), share)
-        if share and (faces.views > view).any()
-        else old
-        for view, old in enumerate(stage.gaussians)
+    short, live = shortfalls(bundle, faces, index), faces.live
+    is_wrong = (short > 0).any(1) == live
+    is_narrow = np.where(
+        live, (short > -_NEAR_MISS * MARGINS).any(1), short[:, 0] < _NEAR_MISS * MARGINS[0]
     )
-    return replace(stage, gaussians=tuple(gaussians))
+    is_narrow &= np.isfinite(short).all(1)
+    if index < len(bundle.stages) - 1:  # Its attacks are passed on by `_routed` instead.
+        is_narrow &= live & (short[:, 0] < _MAX_ROUTING_LIFT)
+    chosen = np.empty(0, np.intp)
+    for rows in map(np.flatnonzero, (is_narrow & is_wrong, is_narrow & ~is_wrong)):
+        chosen = np.r_[chosen, _spread(rows, min(len(rows), _MAX_NEW_EXEMPLARS - len(chosen)))]
+    return np.sort(chosen)
 
 
-def _site_demands(bundle: Bundle, faces: FeatureTable, share: float) -> Iterator[Demand]:
-    """Ask for each of a sample of faces to lie well on its own side of the threshold."""
-    _, firsts, repeats = np.unique(faces.rows, return_index=True, return_counts=True)
-    weights, faces = _SITE_WEIGHT * repeats / max(len(faces), 1), faces[firsts]
-    stage, scores = bundle.stages[-1], [item.last for item in faces.scores(bundle)]
-    columns = scores, faces.stages[-1].features, faces.live, weights
-    for item, features, is_live, weight in zip(*columns, strict=True):
-        limits, direction = stage.description.thresholds[item.views - 1], 1 if is_live else -1
-        margin = share * max(_MIN_MARGIN, _SURE_LOGIT - limits.live_logit if is_live else 0)
-        distance = direction * (limits.live_logit - item.logit) + margin
-        distance /= 1 - limits.first_stage_share  # That share of the logit does not move.
-        yield Demand(features[: item.views], direction, distance, weight)
-        if is_live and not _has_mask_head(stage):  # The face view's own logit has a veto.
-            yield Demand(features[:1], 1, limits.min_face_logit - item.face_logit + margin, weight)
+def _with_stage(bundle: Bundle, index: int, stage: Bundle) -> Bundle:
+    return replace(bundle, second=stage) if index else stage
 
 
-def _recapture_demands(stage: Bundle, recaptures: FeatureTable) -> Iterator[Demand]:
-    """Ask for the recaptures not to rise with the live faces whose room they share."""
-    for item, features in zip(recaptures.scores(stage), recaptures.features, strict=True):
-        if item.is_finite:
-            yield Demand(features[: item.views], -1, 0, _SITE_WEIGHT / len(recaptures))
-
-
-def _memory_demands(stage: Bundle, weight: float) -> Iterator[Demand]:
-    """Ask for each remembered face that is rightly judged to stay so."""
-    policy, described = stage.policy(), stage.description
-    for direction, known in ((-1, stage.known_attacks), (1, stage.known_live)):
-        for views, numbers in enumerate(known, 1):
-            limits, scores = (
-                described.thresholds[views - 1],
-                known_scores(stage, views, direction > 0),
-            )
-            for item, features in zip(scores, numbers[..., : described.features], strict=True):
-                is_right = policy.judge(item).is_live == (direction > 0)
-                gaps = [(features, direction * (item.logit - limits.live_logit))]
-                if direction > 0 and not _has_mask_head(stage):
-                    gaps.append((features[:1], item.face_logit - limits.min_face_logit))
-                # An attack that only the Gaussians stop has a gap below 0, and must now fall.
-                for seen, gap in gaps if item.is_finite else ():
-                    distance = max(_MEMORY_MARGIN - gap, -_SLACK * abs(gap)) if is_right else 0
-                    yield Demand(seen, direction, distance, weight)
-
-
-def count_masked(bundle: Bundle, faces: FeatureTable) -> int:
-    """Return how many of `faces` the mask head of `bundle` vetoes, which no refit changes."""
-    stage = bundle.stages[-1]
-    limits, scores = stage.description.thresholds, faces.stages[-1].scores(stage)
-    vetoed = (item.face_logit < limits[item.views - 1].min_face_logit for item in scores)
-    return sum(vetoed) if _has_mask_head(stage) else 0
+def _taught(
+    bundle: Bundle, index: int, chosen: FeatureTable, faces: FeatureTable, recaptures: FeatureTable
+) -> Bundle:
+    """Make the `chosen` faces exemplars of one stage, clear of the other `faces` and recaptures."""
+    stage = bundle.stages[index]
+    # Lifts do not add up, since the largest counts. So each is measured from the plain scores.
+    plain = _with_stage(bundle, index, replace(stage, refit=None))
+    short = shortfalls(plain, chosen, index)
+    lifts = np.where(
+        chosen.live[:, None], (short + MARGINS).clip(0), (short - MARGINS).clip(max=0) * (1, 0, 0)
+    )
+    refused = recaptures[(shortfalls(plain, recaptures, index) > 0).any(1)].stages[index]
+    reach = _ROUTING_REACH if stage.second else 1
+    seen = np.array([(s.last if index else s).views for s in chosen.scores(plain)], int)
+    features, added = chosen.stages[index].features, []
+    for views in np.unique(seen).tolist():
+        bounds = refused[refused.views >= views].features
+        for is_live in (True, False):
+            rows = (seen == views) & (chosen.live == is_live)
+            parts = features[rows, :views], lifts[rows]
+            added.append(new_exemplars(stage, *parts, bounds if is_live else None, reach))
+    return _with_stage(bundle, index, with_exemplars(stage, added, faces.stages[index]))
 
 
 def _routed(bundle: Bundle, faces: FeatureTable) -> Bundle:
@@ -170,51 +89,34 @@ def _routed(bundle: Bundle, faces: FeatureTable) -> Bundle:
             lowest[case] = min(lowest[case], item.logit - _ROUTING_MARGIN)
         if not is_live and policy.judge(item).is_live:
             highest[case] = max(highest[case], item.logit + _ROUTING_MARGIN)
+    routed = bundle
     for views, (low, high) in enumerate(zip(lowest, highest, strict=True), 1):
-        bundle = with_thresholds(bundle, views, spoof_logit=low, live_logit=high)
+        routed = with_thresholds(routed, views, spoof_logit=low, live_logit=high)
+    return bundle if routed.description == bundle.description else routed
+
+
+def _fenced(bundle: Bundle, faces: FeatureTable) -> Bundle:
+    """Take back whatever an earlier calibration taught that these faces contradict."""
+    for index, table in enumerate(faces.stages):
+        stage = bundle.stages[index]
+        if (shrunk := with_exemplars(stage, [], table)) is not stage:
+            bundle = _with_stage(bundle, index, shrunk)
     return bundle
-
-
-@dataclass(frozen=True)
-class _Lesson:
-    """The samples that the last stage is fitted on."""
-
-    live: FeatureTable
-    attacks: FeatureTable
-    recaptures: FeatureTable
-
-    def taught(self, bundle: Bundle, fitter: HeadFitter, step: _Step) -> Bundle:
-        stage, recaptures = bundle.stages[-1], self.recaptures.stages[-1]
-        demands = [
-            *_site_demands(bundle, self.live, step.margin_share),
-            *_site_demands(bundle, self.attacks, step.margin_share),
-            *_recapture_demands(stage, recaptures),
-            *_memory_demands(stage, step.memory_weight),
-        ]
-        names = stage.description.gaussians
-        stage = _widened(
-            stage, [name.live for name in names].index(True), self.live.stages[-1], step.live_share
-        )
-        # Otherwise only the live Gaussian would know this camera, and be nearest to its attacks.
-        for index, name in enumerate(names):
-            own = recaptures[recaptures.labels == name.name]
-            stage = _widened(stage, index, own, step.attack_share)
-        return with_last_stage(bundle, fitter.refitted(stage, demands))
 
 
 def learn_site(
     bundle: Bundle, table: FeatureTable, recapture: Recapture, baseline: Baseline
 ) -> tuple[Bundle, list[str]]:
-    """Refit the last stage so that a site's people get in and its attacks do not.
+    """Refit each stage so that a site's people get in and its attacks do not.
 
-    The result is no worse than `bundle` on these faces or on the remembered ones. If the faces are
-    all clearly right already, nothing changes, so a calibration can be repeated.
+    No exemplar reaches a face of the other class, among these faces or the remembered ones. If the
+    faces are all clearly right already, nothing changes, so a calibration can be repeated.
 
     Args:
         bundle: The model so far.
         table: The site's faces. Live ones that score as attacks are left out, unless confirmed.
         recapture: Makes the synthetic attacks.
-        baseline: What is asked for, and the model that `bundle` is a calibration of.
+        baseline: What is asked for.
 
     Returns:
         The bundle, which is `bundle` itself if nothing was learnt, and sentences on what was done.
@@ -222,7 +124,7 @@ def learn_site(
     Raises:
         InputError: A picture can no longer be read.
     """
-    flags, stage, notes = scores_as_attack(bundle, table), bundle.stages[-1], []
+    flags, notes = scores_as_attack(bundle, table), []
     is_suspect = table.live & (flags == 1) & (not baseline.goals.confirm_live)
     if is_suspect.any():
         notes.append(
@@ -230,36 +132,31 @@ def learn_site(
             "learnt. If they are live, give --confirm-live."
         )
     faces = table[~np.isnan(flags) & ~is_suspect]
-    live, is_doubtful = faces.live, _doubtful(bundle, faces)
-    start = _routed(bundle, faces)
-    if start.description == bundle.description:
-        start = bundle
-    else:
+    fenced = _fenced(bundle, faces)
+    if fenced is not bundle:
+        notes.append("These labels contradict some of what it learnt before, which it took back.")
+    start = result = _routed(fenced, faces)
+    if start is not fenced:
         notes.append("The first stage passes more faces on to the second.")
-    if all(is_doubtful[rows].sum() <= _MAX_DOUBTFUL * rows.sum() for rows in (live, ~live)):
+    doubtful = [_doubtful(start, faces, index) for index in range(len(start.stages))]
+    rows = np.unique(np.concatenate(doubtful))
+    if not len(rows):
         return start, [*notes, "The model judges these faces clearly, so it was not refitted."]
 
-    recaptures = faces[_sample(live, is_doubtful, _RECAPTURES)]
-    recaptures = recapture(recaptures) if len(recaptures) else recaptures
-    people, attacks = (faces[_sample(rows, is_doubtful, _FACES)] for rows in (live, ~live))
-    lesson = _Lesson(people, attacks, recaptures)
-    fitter, strict = HeadFitter(stage), Baseline(bundle, Goals(), baseline.model)
-    before, right = count_let_in(bundle, recaptures), _count_right(start, faces)
-    for step in _STEPS:
-        result = lesson.taught(start, fitter, step)
-        after = count_let_in(result, recaptures)
-        # Without a gain, each repeat would take the model a little farther from where it began.
-        is_gain = (
-            _doubtful(result, faces).sum() < is_doubtful.sum()
-            or _count_right(result, faces) > right
+    people = rows[faces.live[rows]]
+    count = min(max(len(people), _MIN_RECAPTURES), _MAX_RECAPTURES)
+    recaptures = recapture(faces[_spread(people, count)]) if len(people) else faces[:0]
+    for index, chosen in enumerate(doubtful):
+        result = _taught(result, index, faces[chosen], faces, recaptures)
+    if all(new.refit is old.refit for new, old in zip(result.stages, start.stages, strict=True)):
+        return start, [*notes, "The doubtful faces are too like the other class to be learnt."]
+    notes.append(
+        f"Learnt from {faces.live.sum():,} live faces and {(~faces.live).sum():,} attacks."
+    )
+    if len(recaptures):
+        before, after = (count_let_in(each, recaptures) for each in (bundle, result))
+        notes.append(
+            f"Of {len(recaptures)} synthetic recaptures that it was fitted against, "
+            f"{before} passed before and {after} pass now."
         )
-        is_safe = after <= before + _RECAPTURE_TOLERANCE * len(recaptures)
-        if is_gain and is_safe and strict.allows(result, table):
-            notes.append(f"Learnt from {live.sum():,} live faces and {(~live).sum():,} attacks.")
-            if len(recaptures):
-                notes.append(
-                    f"Of {len(recaptures)} synthetic recaptures that it was fitted against, "
-                    f"{before} passed before and {after} pass now."
-                )
-            return result, notes
-    return start, [*notes, "No refit was found that helps without doing harm, so none was made."]
+    return result, notes

@@ -16,7 +16,7 @@ from edgefas.bundle import Bundle, check_destination
 from edgefas.calibration.changes import fit_site
 from edgefas.calibration.checks import Baseline, Check, WorseResultError
 from edgefas.calibration.goals import Goals
-from edgefas.calibration.learning import Recapture, count_masked, learn_site
+from edgefas.calibration.learning import Recapture, learn_site
 from edgefas.calibration.previous import previous_path, save_and_keep
 from edgefas.calibration.recaptures import make_recaptures
 from edgefas.calibration.screening import refuse_attacks_as_live, scores_as_attack
@@ -155,8 +155,6 @@ def calibrate_faces(baseline: Baseline, table: FeatureTable, recapture: Recaptur
     is_poor = np.isnan(scores_as_attack(original, people))
     if is_poor.any():
         notes.append(f"{is_poor.sum():,} faces fail a quality gate, which no calibration changes.")
-    if masked := count_masked(bundle, people[~is_poor]):
-        notes.append(f"{masked:,} faces are taken for masks, which no calibration changes.")
     if any(map(is_reviewed, table.samples)):
         notes.append("Reviewed faces are those that were in doubt: rates hold for such faces only.")
     shift = _shift(original.stages[-1], table.stages[-1])

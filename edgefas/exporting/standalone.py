@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from edgefas.bundle import Bundle
 from edgefas.exporting.formulas import INT32, UINT8, Graph, Shape, Tensor
 from edgefas.graphs.derive import derive
 from edgefas.graphs.networks import CONTEXT_LOGIT, LOGIT, NOT_MASK_LOGIT, VARIANCE, Variant
 from edgefas.graphs.pixels import first_image
+from edgefas.pipeline.refit import FADE, LIFTS, Exemplars
 from edgefas.pipeline.views import Views
 
 INPUTS = ("face", "context")
@@ -46,6 +48,25 @@ def view_inputs(graph: Graph, views: Views, count: int) -> list[Tensor]:
     return [graph.input(name, UINT8, shape) for name in INPUTS[:count]]
 
 
+def _lifted(
+    scores: ScoreTensors, exemplars: Exemplars, features: Tensor, is_live: NDArray[np.float32]
+) -> ScoreTensors:
+    """Apply what `Exemplars.lift` computes, from (V, N, D) features."""
+    seen = features.take(list(range(exemplars.views)), 0)
+    lengths = (seen * seen).reduce("Sum", 2).then("Sqrt").with_axes(2)
+    distances = 1 - (seen / lengths) @ exemplars.centres.transpose(1, 2, 0).copy()
+    remoteness = (distances / exemplars.radii.T[:, None].copy()).reduce("Max", 0)
+    weights = ((1 - remoteness) / FADE).at_least(0).at_most(1)
+    each = weights.with_axes(1) * exemplars.lifts.T.copy()
+    lifts = each.reduce("Max", 2).at_least(0) + each.reduce("Min", 2).at_most(0)
+    logit, veto, distance = lifts.columns(LIFTS)
+    return scores._replace(
+        logit=scores.logit + logit,
+        face_logit=scores.face_logit + veto,
+        distances=scores.distances * (distance.with_axes(1) * -is_live).then("Exp"),
+    )
+
+
 def score_views(
     stage: Bundle, network: onnx.ModelProto, variant: Variant, pixels: Sequence[Tensor]
 ) -> list[ScoreTensors]:
@@ -75,9 +96,6 @@ def score_views(
         head, feature = heads.take(view, 0), features.take(view, 0)
         logit = head.take(CONTEXT_LOGIT if view and has_own_heads else LOGIT)
         logit += correction.logit_shift[view]
-        if stage.refit:
-            numbers = stage.refit.numbers[view]
-            logit += (feature * numbers[:-1]).reduce("Sum", 1) + numbers[-1]
         centred = feature - np.array(gaussians.means, np.float32)[:, None]
         whitened = centred @ np.array(gaussians.factors, np.float32).swapaxes(1, 2)  # (K, N, D)
         distances = (whitened * whitened).reduce("Sum", 2).then("Transpose", perm=[1, 0])
@@ -90,7 +108,13 @@ def score_views(
         else:
             face_logit = head.take(NOT_MASK_LOGIT) if has_own_heads else logit
         scores.append(ScoreTensors(logit, face_logit, variance, distances))
-    return scores
+    if stage.refit is None:
+        return scores
+    is_live = np.array([gaussian.live for gaussian in described.gaussians], np.float32)
+    return [
+        _lifted(plain, case, features, is_live) if len(case.rows) else plain
+        for plain, case in zip(scores, stage.refit.cases, strict=False)
+    ]
 
 
 def standalone(bundle: Bundle, variant: Variant, views: int) -> bytes:

@@ -123,11 +123,10 @@ class FeatureTable:
         described = bundle.description
         quality = self.quality.copy()
         quality[as_crops | (self.views == 1), -1] = 0  # The last column is the surroundings.
-        heads = bundle.refit.heads(self.heads, self.features) if bundle.refit else self.heads
-        view_scores = ViewScores(self.faces, quality, heads, self.distances(bundle))
-        scores = combine_views(
-            view_scores, described.views, correction or described.corrections[described.precision]
-        )
+        parts = self.faces, quality, self.heads, self.distances(bundle)
+        view_scores = ViewScores(*parts, self.features) if bundle.refit else ViewScores(*parts)
+        correction = correction or described.corrections[described.precision]
+        scores = combine_views(view_scores, described.views, correction, bundle.refit)
         if self.second is None or bundle.second is None:
             return scores
         second_scores = self.second.scores(bundle.second, as_crops=as_crops)

@@ -1,6 +1,5 @@
 """Fits Gaussians to features, adapts them and adds new ones, all in closed form."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -56,42 +55,6 @@ def _with_gaussian(
     means, factors = list(gaussians.means), list(gaussians.factors)
     means[index : index + 1], factors[index : index + 1] = [mean], [factor]
     return Gaussians.from_factors(means, factors)
-
-
-def pooled_gaussian(
-    gaussians: Gaussians, chosen: Sequence[int]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Merge some Gaussians into one, in which each counts the same.
-
-    Args:
-        gaussians: One view's Gaussians.
-        chosen: The indices of those to merge.
-
-    Returns:
-        The mean and the whitening factor.
-    """
-    means = gaussians.means[list(chosen)].astype(np.float64)
-    offsets = means - means.mean(0)
-    within = np.mean([_covariance(gaussians, index) for index in chosen], 0)
-    return means.mean(0), whitening_factor(within + offsets.T @ offsets / len(means))
-
-
-def widen_gaussian(
-    gaussians: Gaussians, index: int, features: NDArray[np.floating], share: float
-) -> Gaussians:
-    """Stretch one Gaussian towards some faces, and return the whole set.
-
-    Its mean stays and no direction narrows, so no face's distance to it grows.
-
-    Args:
-        gaussians: One view's Gaussians.
-        index: The one to stretch.
-        features: (N, D) features of the faces.
-        share: How much of their spread about its mean is added to its covariance.
-    """
-    offsets = features.astype(np.float64) - gaussians.means[index]
-    covariance = _covariance(gaussians, index) + share * offsets.T @ offsets / len(offsets)
-    return _with_gaussian(gaussians, index, gaussians.means[index], whitening_factor(covariance))
 
 
 def adapt_gaussian(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from edgefas.bundle import Bundle
 from edgefas.fitting.features import FeatureTable
-from edgefas.graphs.networks import VARIANCE, logit_columns
+from edgefas.graphs.networks import CONTEXT_LOGIT, LOGIT, VARIANCE, logit_columns
 from edgefas.pipeline.boxes import faces_from_boxes
 from edgefas.pipeline.scores import FaceScores, ViewScores, combine_views
 from edgefas.pipeline.views import Quality
@@ -19,42 +19,64 @@ _FLAWLESS = Quality(
 )
 
 
-def _numbers(table: FeatureTable, bundle: Bundle, views: int) -> NDArray[np.float32]:
-    logits = table.heads[..., logit_columns(bundle.description.head_width)]
-    return np.concatenate([table.features, logits], 2)[:, :views].astype(np.float32)
+def _numbers(
+    table: FeatureTable, bundle: Bundle, views: int, of_last_stage: bool
+) -> NDArray[np.float32]:
+    """Return one stage's features and logits. The live logits are those that the policy judges."""
+    index = -1 if of_last_stage else 0
+    stage, own = bundle.stages[index], table.stages[index]
+    heads = own.heads.copy()
+    if own is not table:
+        # The first stage remembers other faces, so its share could not be mixed in later.
+        pairs = zip(
+            table.scores(bundle, None, views == 1), own.scores(stage, None, views == 1), strict=True
+        )
+        shifts = np.array([mixed.last.logit - alone.logit for mixed, alone in pairs], np.float32)
+        columns = [LOGIT, CONTEXT_LOGIT] if heads.shape[2] > CONTEXT_LOGIT else [LOGIT]
+        heads[..., columns] += shifts[:, None, None]
+    logits = heads[..., logit_columns(stage.description.head_width)]
+    return np.concatenate([own.features, logits], 2)[:, :views].astype(np.float32)
 
 
-def select_known_live(table: FeatureTable, bundle: Bundle, views: int) -> NDArray[np.float32]:
+def select_known_live(
+    table: FeatureTable, bundle: Bundle, views: int, of_last_stage: bool = False
+) -> NDArray[np.float32]:
     """Pick live faces evenly from the validation split, so that all of its cameras are there.
 
     Args:
-        table: The stage's outputs on the validation faces.
-        bundle: The stage.
+        table: The bundle's outputs on the validation faces.
+        bundle: The model, or one of its stages.
         views: 1 for faces alone, 2 for faces with their surroundings.
+        of_last_stage: Pick for the last stage, with the first stage's share in each live logit.
 
     Returns:
         For each face and view, the features and then the logits.
     """
-    rows, _ = table.case(bundle, views)
+    rows, _ = table.case(bundle, views, of_last_stage)
     rows = rows[table.live[rows]]
     count = min(len(rows), _MAX_LIVE)
-    return _numbers(table[rows[np.arange(count) * len(rows) // max(count, 1)]], bundle, views)
+    rows = rows[np.arange(count) * len(rows) // max(count, 1)]
+    return _numbers(table[rows], bundle, views, of_last_stage)
 
 
-def select_known_attacks(table: FeatureTable, bundle: Bundle, views: int) -> NDArray[np.float32]:
+def select_known_attacks(
+    table: FeatureTable, bundle: Bundle, views: int, of_last_stage: bool = False
+) -> NDArray[np.float32]:
     """Pick the attacks that score most like live faces, since a change would let those in first.
 
     Args:
-        table: The stage's outputs on the validation faces.
-        bundle: The stage.
+        table: The bundle's outputs on the validation faces.
+        bundle: The model, or one of its stages.
         views: 1 for faces alone, 2 for faces with their surroundings.
+        of_last_stage: Pick for the last stage, with the first stage's share in each live logit.
 
     Returns:
         For each attack and view, the features and then the logits.
     """
-    rows, scores = table.case(bundle, views)
-    rows = rows[np.argsort([-item.logit for item in scores], kind="stable")]
-    return _numbers(table[rows[~table.live[rows]][:_MAX_ATTACKS]], bundle, views)
+    rows, scores = table.case(bundle, views, of_last_stage)
+    logits = [-(item.last if of_last_stage else item).logit for item in scores]
+    rows = rows[np.argsort(logits, kind="stable")]
+    return _numbers(table[rows[~table.live[rows]][:_MAX_ATTACKS]], bundle, views, of_last_stage)
 
 
 def known_scores(bundle: Bundle, views: int, is_live: bool = False) -> list[FaceScores]:
@@ -77,10 +99,12 @@ def known_scores(bundle: Bundle, views: int, is_live: bool = False) -> list[Face
     view_scores = ViewScores(
         faces_from_boxes([(0, 0, 999, 999)]).repeat(len(features), 0),
         np.array([quality], np.float32).repeat(len(features), 0),
-        bundle.refit.heads(heads, features) if bundle.refit else heads,
+        heads,
         np.stack([bundle.gaussians[v].distances(features[:, v]) for v in range(views)], 1),
+        features,
     )
-    return combine_views(view_scores, described.views, described.corrections[described.precision])
+    correction = described.corrections[described.precision]
+    return combine_views(view_scores, described.views, correction, bundle.refit)
 
 
 def passing_logits(bundle: Bundle, views: int) -> list[float]:

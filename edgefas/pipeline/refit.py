@@ -1,88 +1,136 @@
-"""Applies what a calibration has added to a network's live logits.
+"""Applies what a calibration has learnt, which is a local correction around a site's own faces.
 
-A refit is a linear function of each view's features, w . z + b. It is kept out of the ONNX graph,
-so a calibrated bundle shares its sessions and TensorRT engines with the model that it came from.
-A back end returns no features, but it does return distances, and two distances give the product:
-|z + u|^2 - |z - u|^2 = 4 u . z. So the back ends score two more Gaussians, at -u and u.
+A refit keeps the features of some of those faces, its exemplars. A face near one of them has its
+scores lifted, and any other face keeps exactly the scores that the network gave it. The refit is
+not in the ONNX graph, so a calibrated bundle shares its sessions and TensorRT engines with the
+model that it came from.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgefas.gaussians import Gaussians
-from edgefas.graphs.networks import CONTEXT_LOGIT, LOGIT
-from edgefas.pipeline.scores import ViewScores
+LIFTS = 3
+"""A lift is added to the live logit, is added to the face view's veto, and is taken from the
+logarithm of the distance to each live Gaussian, in this order."""
+FADE = 0.15
+"""The outer share of an exemplar's radius, over which its lift falls to nothing."""
+_FACES_FOR_BLAS = 16
+"""Fewer faces do not use BLAS, whose idle threads would compete with the networks'."""
+_FACES_AT_ONCE = 512
 
-_REACH = 16
-"""The length of u, which is about that of a feature vector. The difference is then exact enough."""
+
+def directions(features: NDArray[np.floating]) -> NDArray[np.float32]:
+    """Scale each view's `features` to a length of 1. One that is zero or not finite becomes NaN."""
+    rows = features.astype(np.float32)
+    with np.errstate(all="ignore"):
+        return np.asarray(rows / np.linalg.norm(rows, axis=-1, keepdims=True))
+
+
+def cosine_distances(
+    features: NDArray[np.floating], centres: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    """Return the (V, N, M) cosine distances from N faces to M others.
+
+    Args:
+        features: The faces' features, as (N, V or more views, D).
+        centres: The `directions` of the others, as (M, V, D).
+    """
+    rows, is_large = directions(features), len(features) >= _FACES_FOR_BLAS
+    products = [
+        np.einsum("nd,md->nm", rows[:, view], centres[:, view], optimize=is_large)
+        for view in range(centres.shape[1])
+    ]
+    return np.asarray(1 - np.array(products), np.float32)
+
+
+@dataclass(frozen=True)
+class Exemplars:
+    """The site's faces that correct the scores of faces that are judged on V views.
+
+    Attributes:
+        rows: A row for each of M exemplars, which holds its `centres`, `radii` and `lifts`.
+        views: V.
+    """
+
+    rows: NDArray[np.float32]
+    views: int
+
+    @classmethod
+    def of(
+        cls, centres: NDArray[np.floating], radii: NDArray[np.floating], lifts: NDArray[np.floating]
+    ) -> "Exemplars":
+        """Make exemplars from arrays like the properties `centres`, `radii` and `lifts`."""
+        count, views, width = centres.shape
+        rows = np.hstack([centres.reshape(count, views * width), radii, lifts])
+        return cls(rows.astype(np.float32), views)
+
+    @property
+    def centres(self) -> NDArray[np.float32]:
+        """The (M, V, D) `directions` of the exemplars' features."""
+        width = (self.rows.shape[1] - LIFTS) // self.views - 1
+        return self.rows[:, : self.views * width].reshape(len(self.rows), self.views, width)
+
+    @property
+    def radii(self) -> NDArray[np.float32]:
+        """The (M, V) cosine distances at which their effect ends."""
+        return self.rows[:, -LIFTS - self.views : -LIFTS]
+
+    @property
+    def lifts(self) -> NDArray[np.float32]:
+        """Their (M, LIFTS) full lifts. An attack's lift of the live logit is negative."""
+        return self.rows[:, -LIFTS:]
+
+    def remoteness(self, features: NDArray[np.floating]) -> NDArray[np.float32]:
+        """Return how many radii each face's `features` lie from each exemplar, as (N, M).
+
+        The farther view counts. So a mask or a screen gains nothing from the room around it.
+        """
+        distances = cosine_distances(features, self.centres)
+        return np.asarray((distances / self.radii.T[:, None]).max(0))
+
+    def lift(self, features: NDArray[np.floating]) -> NDArray[np.float32]:
+        """Return the (N, LIFTS) lifts of faces with these `features`. NaN in them gives NaN."""
+        weights = ((1 - self.remoteness(features)) / FADE).clip(0, 1)
+        each = weights[:, None] * self.lifts.T
+        return np.asarray(each.max(2, initial=0) + each.min(2, initial=0))
 
 
 @dataclass(frozen=True)
 class Refit:
-    """A change to each view's live logit. It never changes the mask head.
+    """All that calibrations have taught one stage.
 
     Attributes:
-        numbers: (V, D + 1), with each view's weights and then its bias.
+        cases: The exemplars for faces that are judged on one view, and then on two.
+        live_gaussians: The indices of the stage's live Gaussians.
+
+    Raises:
+        ValueError: A number is not finite, or a radius or a lift is out of range.
     """
 
-    numbers: NDArray[np.float32]
+    cases: tuple[Exemplars, ...]
+    live_gaussians: tuple[int, ...]
 
-    def _added(
-        self, heads: NDArray[np.float32], products: NDArray[np.float32]
-    ) -> NDArray[np.float32]:
-        heads = heads.copy()
-        columns = LOGIT, CONTEXT_LOGIT if heads.shape[2] > CONTEXT_LOGIT else LOGIT
-        for view in range(heads.shape[1]):
-            heads[:, view, columns[view]] += products[:, view] + self.numbers[view, -1]
-        return heads
+    def __post_init__(self) -> None:
+        for case in self.cases:
+            if not np.isfinite(case.rows).all():
+                raise ValueError("the refit holds NaN or infinity")
+            if (case.radii <= 0).any() or (case.lifts[:, 1:] < 0).any():
+                raise ValueError("the refit holds a radius or a lift that is out of range")
 
-    def heads(
-        self, heads: NDArray[np.float32], features: NDArray[np.floating]
-    ) -> NDArray[np.float32]:
-        """Apply the refit where the features are at hand.
+    def lifts(self, features: NDArray[np.floating], seen: Sequence[int]) -> NDArray[np.float32]:
+        """Return each face's lifts, as (N, LIFTS).
 
         Args:
-            heads: The network's (N, views, head width) outputs.
-            features: Its (N, views, D) features.
-
-        Returns:
-            A copy of `heads` with the refitted live logits.
+            features: The faces' (N, V, D) features.
+            seen: How many views each face is judged on.
         """
-        weights = self.numbers[: features.shape[1], :-1]
-        return self._added(heads, np.einsum("nvd,vd->nv", features, weights))
-
-    def with_pair(self, gaussians: Gaussians, view: int) -> Gaussians:
-        """Append the two Gaussians from whose distances `read_pair` finds the refit.
-
-        Args:
-            gaussians: One view's Gaussians.
-            view: That view.
-
-        Returns:
-            What a back end scores in that view.
-        """
-        weights = self.numbers[view, :-1]
-        u = weights * (_REACH / (np.linalg.norm(weights) or 1))
-        identity = np.eye(gaussians.dimension)
-        return Gaussians.from_factors(
-            [*gaussians.means, -u, u], [*gaussians.factors, identity, identity]
-        )
-
-    def read_pair(self, view_scores: ViewScores) -> ViewScores:
-        """Apply the refit to a back end's scores.
-
-        Args:
-            view_scores: Scores against the Gaussians of `with_pair`.
-
-        Returns:
-            The scores with refitted logits, and without the pair's distances.
-        """
-        distances = view_scores.distances
-        scales = np.linalg.norm(self.numbers[:, :-1], axis=1) / np.float32(4 * _REACH)
-        with np.errstate(all="ignore"):  # The policy refuses a logit that is not finite.
-            heads = self._added(
-                view_scores.heads, (distances[..., -2] - distances[..., -1]) * scales
-            )
-        return view_scores._replace(heads=heads, distances=distances[..., :-2])
+        lifts = np.zeros((len(seen), LIFTS), np.float32)
+        for case in self.cases:
+            rows = [row for row, views in enumerate(seen) if views == case.views]
+            for start in range(0, len(rows) if len(case.rows) else 0, _FACES_AT_ONCE):
+                part = rows[start : start + _FACES_AT_ONCE]
+                lifts[part] = case.lift(features[part])
+        return lifts

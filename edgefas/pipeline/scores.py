@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 
 from edgefas._helpers.schema import Schema
 from edgefas.graphs.networks import CONTEXT_LOGIT, LOGIT, NOT_MASK_LOGIT, VARIANCE
+from edgefas.pipeline.refit import Refit
 from edgefas.pipeline.views import Quality, Views
 
 FARTHEST = float(np.finfo(np.float32).max)
@@ -24,12 +25,14 @@ class ViewScores(NamedTuple):
         quality: The (N, 7) rows of `Quality`.
         heads: The (N, V, width) outputs of the head, whose columns edgefas.graphs.networks names.
         distances: The (N, V, K) squared Mahalanobis distances.
+        features: The (N, V, D) features. Only a refit needs them, so D may be 0 without one.
     """
 
     faces: NDArray[np.float32]
     quality: NDArray[np.float32]
     heads: NDArray[np.float32]
     distances: NDArray[np.float32]
+    features: NDArray[np.floating] = np.empty((0, 0, 0), np.float32)
 
 
 class FaceScores(NamedTuple):
@@ -97,7 +100,7 @@ class Correction(Schema):
 
 
 def combine_views(
-    view_scores: ViewScores, views: Views, correction: Correction
+    view_scores: ViewScores, views: Views, correction: Correction, refit: Refit | None = None
 ) -> list[FaceScores]:
     """Combine the scores of each face's views.
 
@@ -108,13 +111,18 @@ def combine_views(
         view_scores: What the back end computed.
         views: The stage's view settings, which say how many views each face is judged on.
         correction: The correction of the precision variant that ran.
+        refit: What calibrations have taught the stage, if anything.
 
     Returns:
         The scores of each face, in the same order.
     """
     scores, shifts, scales = [], correction.logit_shift, correction.distance_scale
+    parts = [part.tolist() for part in view_scores[:-1]]
+    if refit:
+        counts = [views.seen(Quality(*row)) for row in parts[1]]
+        lifts = iter(refit.lifts(view_scores.features, counts).tolist())
     # For a handful of faces, plain floats are several times faster than arrays.
-    for face, row, heads, distances in zip(*(part.tolist() for part in view_scores), strict=True):
+    for face, row, heads, distances in zip(*parts, strict=True):
         quality = Quality(*row)
         seen = views.seen(quality)
         has_own_heads = len(heads[0]) > NOT_MASK_LOGIT
@@ -125,13 +133,17 @@ def combine_views(
         totals: list[float] = [
             sum(map(mul, column, scales)) for column in zip(*distances[:seen], strict=True)
         ]
+        logit = sum(logits) / seen
+        if refit:
+            logit_lift, veto_lift, distance_lift = next(lifts)
+            logit, face_logit = logit + logit_lift, face_logit + veto_lift
+            for index in refit.live_gaussians:
+                totals[index] *= math.exp(-distance_lift)
         distance = min(totals)
         nearest = totals.index(distance)
         if not 0 <= distance < FARTHEST * min(1, *scales) or math.isnan(sum(totals)):
             distance, nearest = FARTHEST, -1
         scores.append(
-            FaceScores(
-                face, quality, seen, sum(logits) / seen, face_logit, variance, distance, nearest
-            )
+            FaceScores(face, quality, seen, logit, face_logit, variance, distance, nearest)
         )
     return scores

@@ -107,11 +107,7 @@ def _on_labels(old: Bundle, new: Bundle, table: FeatureTable) -> list[Check]:
 
 def _learnt(bundle: Bundle) -> list[object]:
     """List what a calibration can change, apart from the bundle's history."""
-    return [
-        (stage.description.thresholds, view.means.tobytes(), view.factors.tobytes())
-        for stage in bundle.stages
-        for view in stage.scored_gaussians
-    ]
+    return [(stage.description.thresholds, stage.fitted_bytes) for stage in bundle.stages]
 
 
 class Updater:

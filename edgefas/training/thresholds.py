@@ -106,8 +106,8 @@ def _stage_with_thresholds(
             distance = targets.distance_margin * plain.max_distance
             thresholds.append(plain.model_copy(update={"max_distance": distance}))
         typical.append(float(np.median([item.distance for item in live])))
-        known.append(select_known_attacks(table, stage, views))
-        known_live.append(select_known_live(table, stage, views))
+        known.append(select_known_attacks(all_tables, bundle, views, is_second))
+        known_live.append(select_known_live(all_tables, bundle, views, is_second))
     changed = stage.changed(
         thresholds=thresholds,
         typical_distance=typical,

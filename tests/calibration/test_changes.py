@@ -54,9 +54,10 @@ def is_live(faces):
     st.sampled_from([{}, {"reject_rate": 0.01}, {"min_confidence": -1e6}, {"adapt": True}]),
     st.sampled_from([None, 0.1, 0.4]),
 )
-def test_the_first_stage_never_lets_more_in(cascade, table, seed, goals, apcer):
+def test_the_first_stage_lets_no_more_attacks_in(cascade, table, seed, goals, apcer):
     noisy = with_noisy_logits(table, seed)
-    fitted, alone = fit(cascade, noisy, apcer=apcer, **goals), replace(noisy, second=None)
+    fitted = fit(cascade, noisy, apcer=apcer, **goals)
+    alone = replace(noisy, second=None)[~noisy.live]
     assert not (is_live(alone.judge(fitted)) & ~is_live(alone.judge(cascade))).any()
     assert fitted.gaussians == cascade.gaussians
 
@@ -119,6 +120,16 @@ def test_known_attacks_keep_every_logit(cascade, table):
         ours = known_scores(replace(stage, known_attacks=remembered), views)
         theirs = sorted(faces.case(stage, views)[1], key=lambda item: -item.logit)
         np.testing.assert_allclose(*([(s.logit, s.face_logit) for s in x] for x in (ours, theirs)))
+
+
+@pytest.mark.parametrize("views", [1, 2])
+def test_known_attacks_have_the_first_stages_share(cascade, table, views):
+    bundle = replace(cascade, second=with_limits(cascade.second, first_stage_share=0.4))
+    faces = with_noisy_logits(table[~table.live], 0)
+    known = tuple(select_known_attacks(faces, bundle, v, of_last_stage=True) for v in (1, 2))
+    ours = known_scores(replace(bundle.second, known_attacks=known), views)
+    theirs = sorted((item.last.logit for item in faces.case(bundle, views)[1]), reverse=True)
+    np.testing.assert_allclose([item.logit for item in ours], theirs, atol=1e-4)
 
 
 @pytest.mark.parametrize(("wrong", "is_refused"), [(2, False), (10, False), (40, True)])

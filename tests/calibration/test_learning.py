@@ -18,9 +18,7 @@ from edgefas.calibration.recaptures import make_recaptures
 from edgefas.calibration.site import calibrate_faces
 from edgefas.calibration.tracks import number_tracks, set_aside
 from edgefas.data.sources import load_samples
-from edgefas.fitting.gaussians import widen_gaussian
-from edgefas.fitting.heads import Demand, HeadFitter
-from edgefas.fitting.known_attacks import select_known_live
+from edgefas.fitting.known_attacks import known_scores, select_known_live
 from edgefas.fitting.stages import Networks, extract_features
 from edgefas.review.store import ReviewStore, StoredPicture, UncertainTrack
 from tests.calibration.test_changes import relabelled
@@ -53,11 +51,39 @@ def test_people_who_were_turned_away_get_in_and_attacks_do_not(wary, table, taug
     assert verdicts == table.live[::6].tolist()
 
 
-def test_the_networks_the_first_stage_and_the_mask_head_stay(wary, table, taught):
-    assert [s.network for s in taught.bundle.stages] == [s.network for s in wary.stages]
-    assert (taught.bundle.gaussians, taught.bundle.refit) == (wary.gaussians, None)
-    old, new = ([s.second.face_logit for s in table.scores(b)] for b in (wary, taught.bundle))
-    assert old == new
+def test_networks_gaussians_and_the_scores_of_attacks_stay(wary, table, taught):
+    attacks = table[~table.live]
+    assert attacks.scores(taught.bundle) == attacks.scores(wary)
+    for old, new in zip(wary.stages, taught.bundle.stages, strict=True):
+        assert (new.network, new.gaussians) == (old.network, old.gaussians)
+        for views in (1, 2):
+            ours, theirs = ([s[3:] for s in known_scores(b, views)] for b in (old, new))
+            assert ours == theirs
+
+
+def test_the_first_stage_learns_to_decide_the_sites_people(cascade, table, recapture):
+    people, alone = table[table.live], replace(table, second=None)
+    result = calibrate_faces(Baseline(cascade, Goals()), people[:24], recapture).bundle
+    before, after = (count_let_in(b, alone[alone.live][24:]) for b in (cascade, result))
+    assert before < 18 and after >= 22
+    assert count_let_in(result, alone[~alone.live]) == 0
+
+
+def test_people_whom_the_mask_head_vetoes_get_in(wary, table, recapture):
+    vetoing = replace(wary, second=with_limits(wary.second, live_logit=0, min_face_logit=5))
+    result = calibrate_faces(Baseline(vetoing, Goals()), table[table.live], recapture)
+    assert (result.checks[0].before, result.checks[0].after) == (0, 12)
+
+
+def test_a_later_label_takes_back_what_was_learnt(table, taught, recapture):
+    people = table[table.live]
+    corrected = relabelled(people, slice(3), "replay")[:3]
+    assert count_let_in(taught.bundle, corrected) == 3
+    result, notes = learn_site(
+        taught.bundle, corrected, recapture, Baseline(taught.bundle, Goals())
+    )
+    assert count_let_in(result, corrected) == 0 and "took back" in notes[0]
+    assert count_let_in(result, people) > 30
 
 
 def test_recaptures_of_the_same_room_do_not_rise_with_its_people(wary, table, taught, recapture):
@@ -76,7 +102,6 @@ def test_repeating_it_comes_to_rest(table, taught, recapture):
         result = calibrate_faces(Baseline(bundles[-1], Goals()), table[table.live], recapture)
         bundles.append(result.bundle)
     assert bundles[-1].second.refit is bundles[-2].second.refit
-    assert bundles[-1].second.gaussians == bundles[-2].second.gaussians
     assert count_let_in(bundles[-1], table) == count_let_in(taught.bundle, table[table.live])
 
 
@@ -216,20 +241,3 @@ def test_every_live_face_is_taken_but_only_the_largest_of_an_attack(site, tmp_pa
 def test_with_few_tracks_the_end_of_each_is_held_back():
     aside = set_aside(np.full(12, "live"), np.repeat([0, 1], [8, 4]), 0.25)
     assert np.flatnonzero(aside).tolist() == [6, 7, 11]
-
-
-def test_widening_moves_no_face_farther_away(one_stage):
-    toy, table = one_stage
-    old, features = toy.gaussians[0], table.of_view(0)
-    new = widen_gaussian(old, 0, features[table.live], 0.1)
-    ratios = new.distances(features) / old.distances(features)
-    assert ratios[:, 0].max() < 1 and (ratios[:, 1] == 1).all()
-
-
-def test_the_fitter_meets_demands_and_builds_on_an_earlier_refit(one_stage):
-    toy, table = one_stage
-    faces, fitter = table[[0, -1]], HeadFitter(toy)
-    demands = [Demand(faces.features[0], 1, 2, 1e4), Demand(faces.features[1], -1, 1, 1e4)]
-    twice = fitter.refitted(fitter.refitted(toy, demands), demands)
-    old, new = ([item.logit for item in faces.scores(stage)] for stage in (toy, twice))
-    assert np.subtract(new, old) == pytest.approx([4, -2], abs=0.01)

@@ -194,7 +194,7 @@ class ScoreRunner(Runner):
     def __init__(self, workspace: Workspace, engine: Engine, profile: int, setup: Setup) -> None:
         super().__init__(workspace, engine, profile, BACKBONE_OUTPUTS)
         setup.check_outputs(self.pixels.shape[0], self.shapes)
-        described, gaussians = setup.bundle.description, setup.bundle.scored_gaussians
+        described, gaussians = setup.bundle.description, setup.bundle.gaussians
         self._views = views = described.views
         self.capacity = faces = self.pixels.shape[0] // views.count
         self.features = DeviceView.empty(self.shapes[0], np.float32)
@@ -211,6 +211,8 @@ class ScoreRunner(Runner):
             "quality": (faces, len(Quality._fields)),
             "heads": (views.count, faces, described.head_width),
             "distances": (views.count, faces, gaussians[0].count),
+            # The features come back to the host only where a refit needs them.
+            "features": (views.count, faces, described.features if setup.bundle.refit else 0),
             # Each view's own minimum is of no use, since the policy adds the views up first.
             "confidence": (views.count, faces),
             "nearest": (views.count, faces),
@@ -258,6 +260,8 @@ class ScoreRunner(Runner):
             self._sums.address,
             workspace.stream,
         )
+        if size := self._host["features"].nbytes:
+            cuda().copy(at["features"], self.features.address, size, workspace.stream)
         cuda().copy(
             self._host_results.ctypes.data,
             self._results.address,
@@ -296,5 +300,6 @@ class ScoreRunner(Runner):
             host["quality"],
             host["heads"].swapaxes(0, 1),
             host["distances"].swapaxes(0, 1),
+            host["features"].swapaxes(0, 1),
         )
         return counts, ViewScores(*(part[: sum(counts) - first].copy() for part in parts))

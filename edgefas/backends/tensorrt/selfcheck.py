@@ -167,7 +167,7 @@ class BackboneCheck(Check[ScoreRunner]):
         self._features, self._heads = (part.reshape(*self._views.shape[:2], -1) for part in outputs)
 
     def _distances(self, features: NDArray[np.float32]) -> NDArray[np.float32]:
-        gaussians = self._setup.bundle.scored_gaussians
+        gaussians = self._setup.bundle.gaussians
         return np.array([g.distances(rows) for g, rows in zip(gaussians, features, strict=True)])
 
     def __call__(self, runner: ScoreRunner) -> Iterator[Deviation]:
