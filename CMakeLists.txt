@@ -4,16 +4,14 @@ project(edgefas LANGUAGES CXX)
 set(EDGEFAS_CUDA AUTO CACHE STRING "Compile the CUDA kernels: ON, OFF, or AUTO (if nvcc is found)")
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 set(PYBIND11_FINDPYTHON ON)
 find_package(pybind11 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 include_directories(csrc)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=fast>")
-
-file(GLOB cpu_sources CONFIGURE_DEPENDS csrc/*/*_cpu.cpp)
-pybind11_add_module(_cpu NO_EXTRAS ${cpu_sources} csrc/bindings/cpu.cpp)
-target_link_libraries(_cpu PRIVATE Threads::Threads)
-install(TARGETS _cpu DESTINATION edgefas)
 
 if(EDGEFAS_CUDA)
   # JetPack leaves nvcc off PATH.
@@ -35,12 +33,19 @@ if(EDGEFAS_CUDA AND CMAKE_CUDA_COMPILER)
     list(APPEND CMAKE_CUDA_ARCHITECTURES 75-virtual)  # the driver compiles this for any other GPU
   endif()
   enable_language(CUDA)
+endif()
 
+add_subdirectory(csrc)
+
+pybind11_add_module(_cpu NO_EXTRAS csrc/bindings/cpu.cpp)
+target_link_libraries(_cpu PRIVATE cpu_kernels Threads::Threads)
+install(TARGETS _cpu DESTINATION edgefas)
+
+if(TARGET cuda_kernels)
   # A module of its own with a static runtime: it imports where there is no driver.
-  file(GLOB cuda_sources CONFIGURE_DEPENDS csrc/*/*.cu)
-  pybind11_add_module(_cuda NO_EXTRAS ${cuda_sources} csrc/bindings/cuda.cpp)
+  pybind11_add_module(_cuda NO_EXTRAS csrc/bindings/cuda.cpp)
   set_target_properties(_cuda PROPERTIES CUDA_RUNTIME_LIBRARY Static)
   target_include_directories(_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-  target_link_libraries(_cuda PRIVATE ${CMAKE_DL_LIBS})
+  target_link_libraries(_cuda PRIVATE cuda_kernels ${CMAKE_DL_LIBS})
   install(TARGETS _cuda DESTINATION edgefas)
 endif()
