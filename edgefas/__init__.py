@@ -26,7 +26,7 @@ from edgefas.gaussians import Gaussians
 from edgefas.gpu.arrays import pinned_empty
 from edgefas.results import Face, FaceQuality, Hint, Prediction, Reason, Verdict
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BackendError",
     "Detector",

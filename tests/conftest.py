@@ -23,6 +23,8 @@ from tests.server.running import Running
 from tests.toy_stages import TOY, with_limits
 from tests.video import rig
 
+pytest_plugins = ["tests.light"]
+
 if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core, and torch would take them all.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
 

@@ -4,9 +4,11 @@ import io
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
+from edgefas import __version__
 from edgefas._helpers.files import cache_folder
 from edgefas._helpers.processor import worker_count
 from edgefas.errors import Error, InputError, MachineError, from_os_error
@@ -51,6 +53,24 @@ for command in (
     evaluate.evaluate,
 ):
     app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"edgefas {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    """Declare the options that come before a command's name."""
 
 
 def _run() -> None:
