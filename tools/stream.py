@@ -71,6 +71,12 @@ class _Lines:
     def close(self) -> None: ...
 
 
+def _state(camera: CameraStatus) -> str:
+    from edgefas.video.stream import FILE_ENDED
+
+    return "online" if camera.online else "finished" if camera.fault == FILE_ENDED else "offline"
+
+
 def _table(cameras: Iterable[CameraStatus]) -> Table:
     table = Table(
         "Camera", "State", "Judged", "Dropped", "Age, ms", "Unfamiliar", "Tracks", box=None
@@ -78,7 +84,7 @@ def _table(cameras: Iterable[CameraStatus]) -> Table:
     for camera in cameras:
         table.add_row(
             Text(printable(camera.name)),
-            "online" if camera.online else "offline",
+            _state(camera),
             f"{camera.judged:,}",
             f"{camera.dropped:,}",
             f"{1000 * camera.frame_age:.0f}",
