@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
+from packaging.version import Version
 
 from edgefas._helpers.processor import available_cores
 from edgefas.errors import Error, MachineError, ModelError
@@ -18,6 +19,7 @@ from edgefas.graphs.networks import Network, Variant
 # Our networks are too small to gain from more threads.
 _MAX_THREADS = 4
 _IS_ARM = platform.machine() in ("aarch64", "arm64")
+_HAS_ATTENTION = Version(onnxruntime.__version__).release >= (1, 23)
 
 
 def _fault(step: str, error: Exception) -> Error:
@@ -25,6 +27,12 @@ def _fault(step: str, error: Exception) -> Error:
     if isinstance(error, MemoryError) or re.search("bad_alloc|Failed to allocate", str(error)):
         return MachineError(f"The network cannot be {step}: the memory is used up. Free some.")
     return ModelError(f"The network cannot be {step}; export it again. {error}")
+
+
+def _return_free_memory() -> None:
+    """Give the freed copies of a network's weights back to the system. glibc would keep them."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class Session:
@@ -53,13 +61,19 @@ class Session:
         options.log_severity_level = 4  # It need not log errors, since it also raises them.
         # The locator's idle threads must not spin while the backbone's threads work.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        graph = self._network.graph(self._variant)
+        graph = self._network.graph(self._variant, _HAS_ATTENTION)
+        _return_free_memory()
         try:
-            return onnxruntime.InferenceSession(
+            session = onnxruntime.InferenceSession(
                 graph, options, ["CPUExecutionProvider"], enable_fallback=False
             )
         except Exception as error:
             raise _fault("loaded", error) from error
+        # It keeps this copy of the weights only to fall back on another provider.
+        session._model_bytes = None
+        del graph
+        _return_free_memory()
+        return session
 
     def __call__(self, pixels: NDArray[np.uint8]) -> list[NDArray[Any]]:
         """Run the network, and return its outputs in the order of `Network.outputs`.

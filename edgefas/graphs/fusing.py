@@ -4,10 +4,12 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from edgefas.graphs.editing import attributes_of
 from edgefas.graphs.transformer import find_attentions
 from edgefas.graphs.wiring import Wiring, replace_nodes
 
 _DOMAIN = "com.microsoft"
+_ATTENTION_OPSET = 23
 
 
 def _fused_gelu(wiring: Wiring, division: onnx.NodeProto) -> dict[str, list[onnx.NodeProto]]:
@@ -61,3 +63,19 @@ def fuse_transformer(model: onnx.ModelProto) -> None:
                 residual.op_type = "Sum"
     replace_nodes(graph, changes)
     model.opset_import.append(helper.make_opsetid(_DOMAIN, 1))
+
+
+def use_standard_attention(model: onnx.ModelProto) -> None:
+    """Replace each MultiHeadAttention with ONNX's Attention, which does not copy the heads apart.
+
+    Args:
+        model: Any variant. It is changed in place, and then needs ONNX Runtime 1.23 if it had any.
+    """
+    nodes = [node for node in model.graph.node if node.op_type == "MultiHeadAttention"]
+    for node in nodes:
+        heads = attributes_of(node)["num_heads"]
+        counts = {"q_num_heads": heads, "kv_num_heads": heads}
+        node.CopyFrom(helper.make_node("Attention", node.input, node.output, **counts))
+    for opset in model.opset_import:
+        if nodes and not opset.domain:
+            opset.version = max(opset.version, _ATTENTION_OPSET)

@@ -40,15 +40,21 @@ class Network:
     outputs: tuple[str, ...] = BACKBONE_OUTPUTS
     mirror: bool = False
 
-    def graph(self, variant: Variant) -> bytes:
+    def graph(self, variant: Variant, has_attention: bool = False) -> bytes:
         """Derive one variant, and return it as serialised ONNX.
 
         Args:
             variant: Which one. The INT8 variants need a network that is stored in INT8.
+            has_attention: Whether the runtime has the Attention operator of opset 23. The result
+                then uses it, and older runtimes cannot load it.
 
         Raises:
             ModelError: The stored graph is damaged, or is not as edgefas writes it.
         """
         from edgefas.graphs.derive import derive  # onnx is slow to import
+        from edgefas.graphs.fusing import use_standard_attention
 
-        return bytes(derive(self.stored, variant, self.mirror).SerializeToString())
+        model = derive(self.stored, variant, self.mirror)
+        if has_attention:
+            use_standard_attention(model)
+        return bytes(model.SerializeToString())

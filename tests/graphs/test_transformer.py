@@ -2,6 +2,7 @@ from collections import Counter
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from hypothesis import given
@@ -143,3 +144,13 @@ def test_no_pair_of_products_can_overflow_16_bits(seed, pairs):
     for sign in (1, -1):
         assert 255 * (sign * by_pair).clip(0).sum(1).max() <= 32767
     assert np.abs(levels * steps - weights).mean() < 2 * steps.mean()
+
+
+def test_only_a_session_uses_the_newer_attention_operator(graph, pictures):
+    network, feed = Network(graph), {"pixels": pictures[:32]}
+    newer = onnx.load_from_string(network.graph("int8", has_attention=True))
+    onnx.checker.check_model(newer)
+    assert Counter(node.op_type for node in newer.graph.node)["Attention"] == 2
+    portable = onnxruntime.InferenceSession(network.graph("int8")).run(["features"], feed)[0]
+    # A last bit can move an INT8 level, so most pictures agree closely and a few less so.
+    assert np.median(np.abs(Session(network, "int8", 1)(pictures[:32])[0] - portable)) < 1e-5
