@@ -9,7 +9,6 @@ from edgefas.graphs.fusing import fuse_transformer
 from edgefas.graphs.transformer import is_transformer
 from edgefas.graphs.wiring import Wiring, replace_nodes
 
-_GROUP = 4  # This many pixels are read as one, which then has 12 channels.
 _TO_NHWC, _TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
 
 
@@ -19,10 +18,11 @@ def _insert_after(graph: onnx.GraphProto, node: onnx.NodeProto, new: list[onnx.N
 
 
 def fold_stem(graph: onnx.GraphProto) -> None:
-    """Make the first convolution read four neighbouring pixels as one pixel of 12 channels.
+    """Make the first convolution read 4 or 8 neighbouring pixels as one pixel of more channels.
 
-    ONNX Runtime's fast kernel needs a multiple of four input channels. In NHWC order the grouping
-    moves no memory, before or after the convolution. No output changes.
+    ONNX Runtime's fast kernel needs a multiple of four input channels, and is fastest with 64
+    outputs or more. In NHWC order the grouping moves no memory, before or after the convolution.
+    No output changes.
 
     Args:
         graph: An INT8 graph. It is changed in place, unless its first convolution does not fit.
@@ -40,9 +40,10 @@ def fold_stem(graph: onnx.GraphProto) -> None:
     channels, _, height, width = weight.shape
     settings = attributes_of(conv)
     (stride_y, stride), (top, left, bottom, right) = settings["strides"], settings["pads"]
+    group = 8 if stride == 4 else 4
     if (
-        _GROUP % stride
-        or graph.input[0].type.tensor_type.shape.dim[2].dim_value % _GROUP
+        group % stride
+        or graph.input[0].type.tensor_type.shape.dim[2].dim_value % group
         or (left + right - width) // stride != -1
         or settings.get("dilations", [1, 1]) != [1, 1]
         or settings.get("group", 1) != 1
@@ -50,13 +51,13 @@ def fold_stem(graph: onnx.GraphProto) -> None:
         return
 
     # One group of input pixels yields `copies` output pixels, side by side as channels.
-    copies = _GROUP // stride
-    before, after = -(-left // _GROUP), (_GROUP - stride - left + width - 1) // _GROUP
-    wide = np.zeros((copies, channels, height, (before + 1 + after) * _GROUP, 3), weight.dtype)
+    copies = group // stride
+    before, after = -(-left // group), (group - stride - left + width - 1) // group
+    wide = np.zeros((copies, channels, height, (before + 1 + after) * group, 3), weight.dtype)
     for copy in range(copies):
-        start = before * _GROUP - left + copy * stride
+        start = before * group - left + copy * stride
         wide[copy, :, :, start : start + width] = weight.transpose(_TO_NHWC)
-    folded = wide.reshape(copies * channels, height, -1, 3 * _GROUP).transpose(_TO_NCHW)
+    folded = wide.reshape(copies * channels, height, -1, 3 * group).transpose(_TO_NCHW)
     for node in parameters:  # the weights and the bias, with their scales and zero points
         for index, name in enumerate(node.input):
             values = numpy_helper.to_array(stored[name])
@@ -70,7 +71,7 @@ def fold_stem(graph: onnx.GraphProto) -> None:
         "stem_folded",
         "pixel_groups",
     )
-    grouped = constant(graph, "grouped_shape", np.array([0, 0, -1, 3 * _GROUP]))
+    grouped = constant(graph, "grouped_shape", np.array([0, 0, -1, 3 * group]))
     plain = constant(graph, "plain_shape", np.array([0, 0, -1, channels]))
     unfold = [
         helper.make_node("Transpose", ["stem_folded"], ["stem_groups"], perm=_TO_NHWC),
