@@ -15,7 +15,7 @@ from edgefas import Detector, InputError, Prediction
 from edgefas._helpers.files import atomic_write
 from edgefas._helpers.processor import worker_count
 from edgefas._helpers.progress import track
-from edgefas.pipeline.frames import Frame, as_frame
+from edgefas.pipeline.frames import Frame
 from edgefas.pipeline.images import ANNOTATED, list_files
 from edgefas.pipeline.policy import MIN_FACE_SIZE
 
@@ -42,7 +42,7 @@ def _judge_all(
     common = os.path.commonpath([image.parent.resolve() for image in images]) if save else ""
 
     def judge(image: Path) -> Prediction:
-        frame = as_frame(image)
+        frame = detector.read_frame(image, reduced=True)
         prediction = detector.predict(frame)
         if save:
             _save(save / image.parent.resolve().relative_to(common) / image.name, frame, prediction)

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from edgefas._helpers import limits
-from edgefas.pipeline.frames import Frame, as_frame
+from edgefas.pipeline.frames import Frame
 from edgefas.pipeline.policy import Strictness
 from edgefas.results import Prediction
 from edgefas.server.model import WatchedModels
@@ -67,7 +67,7 @@ class Batcher:
                 picture, strictness, future = job
                 if future.set_running_or_notify_cancel():
                     try:
-                        frame = as_frame(picture)
+                        frame = self._models.detector.read_frame(picture, reduced=True)
                         batches.setdefault(strictness, {})[future] = frame
                         frames, pixels = frames + 1, pixels + frame.size[0] * frame.size[1]
                     except Exception as error:
