@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from edgefas.review.store import ReviewStore
 from tests.review.test_reviews import add
+from tests.server.test_camera_page import CLOCK
 from tests.video import rig
 
 NAMES = [
@@ -27,6 +28,7 @@ def test_from_an_uncertain_face_to_a_new_bundle(page, serve, cli, doubter, tmp_p
     asked = []
     page.on("request", lambda request: asked.append(request.url))
 
+    page.add_init_script(CLOCK)
     page.goto(server.url)
     expect(page.locator(".camera h3")).to_have_text(NAMES)
     expect(page.locator(".camera .box").nth(1)).to_have_text("?#1 Uncertain")

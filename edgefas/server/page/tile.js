@@ -39,7 +39,7 @@ export class Tile {
   #camera; // This is the camera's part of the last status, or nothing while the server is lost.
   #sight; // This is the newest word on its state and its tracks, from the status or a picture.
   #picture; // This describes the picture that is on the screen.
-  #level = 1;
+  #level = 0; // The first picture is a small one, so that it comes soon on any link.
   #drawn;
 
   constructor(name) {
@@ -83,7 +83,8 @@ export class Tile {
     if (this.#camera) this.#hear(answer(scene, askedAt));
     const blob = await response.blob();
     const downloadMs = performance.now() - beganAt;
-    this.#level = Math.min(Math.max(level + (downloadMs < QUICK_MS) - (downloadMs > SLOW_MS), 0), SIDES.length - 1);
+    const hasRoom = downloadMs < QUICK_MS && !isLate(answer({}, askedAt));
+    this.#level = Math.min(Math.max(level + hasRoom - (downloadMs > SLOW_MS), 0), SIDES.length - 1);
     if (!this.#wantsPictures) return;
     await showPicture($(".scene", this.card), blob);
     const changedAt = this.#picture?.checksum === scene.checksum ? this.#picture.changedAt : askedAt;
@@ -115,7 +116,7 @@ export class Tile {
     this.#set(".stamp", doubt);
     const blank = { unknown: "No connection to the server", connecting: "Connecting…", finished: "The file has been played to its end" };
     this.#set(".blank", hasPictures(state) ? "Waiting for a picture…" : (blank[state] ?? capital(this.#camera.fault ?? "no picture")));
-    this.#set(".age", state === "online" ? `${Math.round(1000 * this.#camera.frame_age)} ms` : "–");
+    this.#set(".age", state === "online" && !isLate(this.#sight) ? `${Math.round(1000 * this.#camera.frame_age)} ms` : "–");
     this.#drawPeople(state);
   }
 
