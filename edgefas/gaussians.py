@@ -16,12 +16,15 @@ from edgefas.gpu.runtime import cuda, stream_handle
 _KERNEL_TYPES = (np.dtype(np.float32), np.dtype(np.float16))
 
 
-def _parameters(means: Any, matrices: Any, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
+def _parameters(
+    means: Any, matrices: Any, name: str, dtype: type[np.floating]
+) -> tuple[NDArray[Any], NDArray[Any]]:
     try:
-        means, matrices = (
-            np.asarray(view_of(part).to_host() if is_on_device(part) else part, np.float64)
-            for part in (means, matrices)
-        )
+        with np.errstate(over="ignore"):  # What overflows is refused below.
+            means, matrices = (
+                np.asarray(view_of(part).to_host() if is_on_device(part) else part, dtype)
+                for part in (means, matrices)
+            )
     except (TypeError, ValueError, RuntimeError) as error:
         raise ModelError(f"The means and {name} must be arrays of numbers: {error}") from error
     if means.ndim != 2 or means.size == 0 or matrices.shape != (*means.shape, means.shape[1]):
@@ -90,7 +93,7 @@ class Gaussians:
     """
 
     def __init__(self, means: ArrayLike, covariances: ArrayLike) -> None:
-        centres, matrices = _parameters(means, covariances, "covariances")
+        centres, matrices = _parameters(means, covariances, "covariances", np.float64)
         self._set(centres, [whitening_factor(c, k) for k, c in enumerate(matrices)])
 
     @classmethod
@@ -110,7 +113,7 @@ class Gaussians:
             gaussians = edgefas.Gaussians.from_factors([[0, 0]], [[[2, 0], [0, 2]]])
             assert gaussians.distances([[1, 0]]) == 4
         """
-        centres, matrices = _parameters(means, factors, "factors")
+        centres, matrices = _parameters(means, factors, "factors", np.float32)
         if np.triu(matrices, 1).any() or (matrices.diagonal(axis1=1, axis2=2) <= 0).any():
             raise ModelError("Each factor must be lower triangular, with a positive diagonal.")
         gaussians = cls.__new__(cls)

@@ -271,3 +271,13 @@ def test_torch_tensors_in_and_out(real_gpu):
         confidence, _ = gaussians.confidence(torch.from_numpy(features).cuda(), stream=stream)
         result = torch.as_tensor(confidence, device="cuda").cpu()
     np.testing.assert_allclose(result, gaussians.confidence(features)[0], rtol=1e-4)
+
+
+def test_one_row_gets_the_same_bits_in_both_directions_of_reading():
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(3, 100, 200))
+    gaussians = Gaussians(rng.normal(size=(3, 100)), roots @ roots.swapaxes(1, 2))
+    rows = rng.normal(size=(2, 100)).astype(np.float32)
+    first, second = (gaussians.distances(rows[:1]) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    np.testing.assert_allclose(first, gaussians.distances(rows)[:1], rtol=1e-5)

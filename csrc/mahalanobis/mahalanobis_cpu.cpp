@@ -30,7 +30,8 @@ struct Task {
   const CpuPanels& gaussians;
   const Features& features;
   int k;
-  float* centred;    // kMaxRows x padded, zero past the dimension
+  bool backwards;    // Only a single row may take the panels from the last to the first.
+  float* centred;    // kMaxRows x padded, zero past the dimension; then a row for the products
   float* distances;  // (N, K)
 };
 
@@ -58,7 +59,10 @@ EDGEFAS_SHARED void score_rows(const Task& task, int64_t first) {
                        : centre<float>(task, first + r, out);
   }
   Vector squares[Rows] = {};
-  for (int p = 0; p < task.gaussians.panels(); ++p) {
+  // A single row's products are kept and squared in order, so the direction changes no bit.
+  Vector* products = reinterpret_cast<Vector*>(task.centred + kMaxRows * padded);
+  for (int step = 0, panels = task.gaussians.panels(); step < panels; ++step) {
+    const int p = Rows == 1 && task.backwards ? panels - 1 - step : step;
     const float* weights = task.gaussians.panel(task.k, p);
     Vector sums[kChains][Rows][kVectors] = {};
     for (int i = 0; i < (p + 1) * kWidth; i += kChains) {
@@ -79,9 +83,16 @@ EDGEFAS_SHARED void score_rows(const Task& task, int64_t first) {
         Vector whitened = sums[0][r][v];
 #pragma GCC unroll 8
         for (int c = 1; c < kChains; ++c) whitened += sums[c][r][v];
-        squares[r] += whitened * whitened;
+        if constexpr (Rows == 1) {
+          products[p * kVectors + v] = whitened;
+        } else {
+          squares[r] += whitened * whitened;
+        }
       }
     }
+  }
+  if constexpr (Rows == 1) {
+    for (int i = 0; i < padded / Lanes; ++i) squares[0] += products[i] * products[i];
   }
   for (int r = 0; r < Rows; ++r) {
     float distance = 0;
@@ -135,16 +146,21 @@ void mahalanobis_cpu(const CpuPanels& gaussians, const Features& features, const
   threads = static_cast<int>(clamp<int64_t>(products / kProductsPerThread, 1, threads));
   std::unique_ptr<float[]> own(out.distances ? nullptr : new float[rows * count]);
   float* distances = out.distances ? out.distances : own.get();
-  const size_t scratch = size_t{kMaxRows} * gaussians.padded();
+  const size_t scratch = size_t{kMaxRows + 1} * gaussians.padded();
   std::vector<float> centred(threads * scratch);
+
+  // One row is bound by reading the factors. Where they outgrow the L2 cache, reading them in the
+  // same order each time misses on every line, so each call starts where the last one ended.
+  thread_local bool turn = false;
+  const bool backwards = rows == 1 && (turn = !turn);
 
   // Neighbouring tasks share a Gaussian, so its factor stays in the cache.
   const auto kernel = kernel_for(vector_width);
   const int64_t blocks = ceil_div(rows, kTaskRows);
   parallel_for(blocks * count, threads, [&](int64_t index, int worker) {
-    const int k = static_cast<int>(index / blocks);
+    const int k = static_cast<int>(backwards ? count - 1 - index : index / blocks);
     const int64_t first = index % blocks * kTaskRows;
-    kernel({gaussians, features, k, &centred[worker * scratch], distances}, first,
+    kernel({gaussians, features, k, backwards, &centred[worker * scratch], distances}, first,
            std::min(first + kTaskRows, rows));
   });
   for (int64_t row = 0; row < rows; ++row) {
