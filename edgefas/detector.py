@@ -11,17 +11,18 @@ from numpy.typing import ArrayLike
 from edgefas._helpers import limits
 from edgefas._helpers.files import StrPath
 from edgefas.backends import open_backend
-from edgefas.backends.base import Backend, Setup
+from edgefas.backends.base import Backend, Search, Setup
 from edgefas.bundle import Bundle
 from edgefas.errors import Error, InputError, LimitError
 from edgefas.given_boxes import checked_boxes
 from edgefas.gpu.runtime import stream_handle
 from edgefas.graphs.networks import Precision
-from edgefas.pipeline.boxes import BoxFormat, check_box_format, faces_from_boxes
+from edgefas.pipeline.boxes import BOX, BoxFormat, check_box_format, faces_from_boxes
 from edgefas.pipeline.frames import Color, Frame, as_frame, is_one_picture
 from edgefas.pipeline.locator import Locator, check_min_face_size
-from edgefas.pipeline.policy import MIN_FACE_SIZE, Strictness
+from edgefas.pipeline.policy import MIN_FACE_SIZE, Strictness, capture_fault
 from edgefas.pipeline.scores import FaceScores, ViewScores, combine_views
+from edgefas.pipeline.views import Quality
 from edgefas.results import Prediction
 
 
@@ -299,6 +300,33 @@ class Detector:
         view_scores = self.runner.read_faces(ready, faces_from_boxes(boxes))
         return self._resolve_unclear(ready, self._combine_views(view_scores))
 
+    def search(self, searches: Sequence[Search]) -> list[list[FaceScores]]:
+        """Compute the scores that trackers need, for one frame of each of some cameras.
+
+        It does less than `scores` where the back end can. It looks first where the faces should
+        be, and runs no network on a face that fails a quality gate, whose scores are then not
+        finite.
+
+        Args:
+            searches: Each frame from `read_frame`, with where to look and which faces count.
+
+        Returns:
+            For each search, the scores of the faces that count, largest first.
+
+        Example:
+            from edgefas.backends.base import Search
+
+            detector = edgefas.Detector()
+            (faces,) = detector.search([Search(detector.read_frame("photo.jpg"))])
+        """
+        found = []
+        all_scores = self.runner.search(searches, self._passes_gates)
+        for (frame, _, is_wanted), view_scores in zip(searches, all_scores, strict=True):
+            scores = self._largest_first(view_scores)
+            wanted = [item for item in scores if is_wanted is None or is_wanted(item.face[BOX])]
+            found.append(self._resolve_unclear(frame, wanted))
+        return found
+
     def confirm(
         self,
         frame: object,
@@ -370,6 +398,10 @@ class Detector:
         """
         min_face_size = self.policy.min_face_size if reduced and self.runner.reads_reduced else None
         return as_frame(frame, color, self.runner.stream, stream_handle(stream), min_face_size)
+
+    def _passes_gates(self, face: list[float], quality: Quality) -> bool:
+        unscored, policy = FaceScores(face, quality, 1, 0, 0, 0, 0, 0), self.policy
+        return capture_fault(unscored, policy.gates, policy.min_face_size) is None
 
     def _combine_views(self, view_scores: ViewScores, stage: int = 0) -> list[FaceScores]:
         described, refit = self.bundle.stages[stage].description, self.bundle.stages[stage].refit

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,10 @@ from edgefas.graphs.networks import Network, Precision, Variant
 from edgefas.pipeline.frames import Frame
 from edgefas.pipeline.locator import Locator
 from edgefas.pipeline.scores import ViewScores
+from edgefas.pipeline.views import Quality
+
+IsUsable = Callable[[list[float], Quality], bool]
+"""Takes a face's row and its quality, and says whether the face passes the gates."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,21 @@ class Setup:
                 f"The bundle's network gives {found} where its description says {wanted}. "
                 "Export it again."
             )
+
+
+class Search(NamedTuple):
+    """A frame in which a tracker wants faces found.
+
+    Attributes:
+        frame: The frame.
+        near: The x, y, width and height of where each tracked face should be. If all of them are
+            found there, the rest of the frame need not be searched. With none, it is.
+        is_wanted: Takes a face's box, and says whether the face counts. With None, all do.
+    """
+
+    frame: Frame
+    near: Sequence[Sequence[float]] = ()
+    is_wanted: Callable[[Sequence[float]], bool] | None = None
 
 
 class Backend(ABC):
@@ -146,6 +165,18 @@ class Backend(ABC):
         Returns:
             The scores of each frame's faces, in the order of the frames.
         """
+
+    def search(self, searches: Sequence[Search], is_usable: IsUsable) -> list[ViewScores]:
+        """Do as `read` does, but leave out as much of the work as pays on this back end.
+
+        Args:
+            searches: The frames, and what is needed of each. Unwanted faces may be left out.
+            is_usable: A face that it turns down need not be scored.
+
+        Returns:
+            The scores of each frame's faces, in the order of the searches.
+        """
+        return self.read([search.frame for search in searches])
 
     @abstractmethod
     def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> ViewScores:

@@ -1,6 +1,7 @@
 """Runs the pipeline on the CPU: the networks on ONNX Runtime, and the rest in our own kernels."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,19 +9,29 @@ from numpy.typing import NDArray
 from edgefas import _cpu
 from edgefas._helpers import limits
 from edgefas._helpers.processor import describe_cpu
-from edgefas.backends.base import Backend, Setup
+from edgefas.backends.base import Backend, IsUsable, Search, Setup
 from edgefas.backends.session import Session
 from edgefas.backends.sharing import SharedNetworks
 from edgefas.errors import ModelError
 from edgefas.graphs.networks import Precision
-from edgefas.pipeline.boxes import rescaled
+from edgefas.pipeline.boxes import BOX, LANDMARKS, overlaps, rescaled
 from edgefas.pipeline.frames import Frame
-from edgefas.pipeline.locator import Locator, plan_canvas
+from edgefas.pipeline.locator import Canvas, Locator, plan_canvas, plan_window
 from edgefas.pipeline.scores import ViewScores
 from edgefas.pipeline.views import Quality
 
 # Larger batches are no faster, and need more memory.
 _FACES_PER_RUN = 8
+_MIN_OVERLAP = 0.5
+"""A face that overlaps its expected box less than this may be cut off by the window's edge."""
+
+
+class _WaitingFace(NamedTuple):
+    """A face's views, and the place that their scores belong in."""
+
+    pixels: NDArray[np.uint8]
+    scores: ViewScores
+    row: int
 
 
 class CpuLocator:
@@ -62,7 +73,37 @@ class CpuLocator:
         Raises:
             ModelError: The locator's outputs do not have YuNet's layout.
         """
-        width, height, levels = plan_canvas(*frame.size, self._min_face_size)
+        return self._find(frame, plan_canvas(*frame.size, self._min_face_size), lap)
+
+    def near(self, frame: Frame, boxes: Sequence[Sequence[float]]) -> NDArray[np.float32] | None:
+        """Find faces again, by searching only the part of the frame around them.
+
+        Args:
+            frame: The frame to search.
+            boxes: The x, y, width and height of where each face should be.
+
+        Returns:
+            One row for each box. It is None if the whole frame has to be searched, because a face
+            is not in its place or because that costs little more.
+
+        Raises:
+            ModelError: The locator's outputs do not have YuNet's layout.
+        """
+        if (window := plan_window(*frame.size, self._min_face_size, boxes)) is None:
+            return None
+        edges, canvas = window
+        faces = self._find(frame.cut(*edges), canvas, lambda stage: None)
+        if len(faces) < len(boxes):
+            return None
+        faces[:, :2] += edges[:2]
+        faces[:, LANDMARKS] += edges[:2] * 5
+        overlap = overlaps(np.array(boxes), faces[:, BOX])
+        best = overlap.argmax(1)
+        is_found = overlap.max(1).min() >= _MIN_OVERLAP and len(set(best)) == len(boxes)
+        return faces[best] if is_found else None
+
+    def _find(self, frame: Frame, plan: Canvas, lap: Callable[[str], None]) -> NDArray[np.float32]:
+        width, height, levels = plan
         copy = frame.at_scale(levels[0][1] / frame.size[0])
         job = copy.on_host(), copy.format, levels, width, height
         canvas = _cpu.draw_levels(*job)
@@ -113,27 +154,74 @@ class CpuBackend(Backend):
         on_host = (frame.moved_to_host() for frame in frames)
         return [self.read_faces(frame, self._locate(frame, self.lap)) for frame in on_host]
 
+    def search(self, searches: Sequence[Search], is_usable: IsUsable) -> list[ViewScores]:
+        """Find each frame's wanted faces, and score the usable ones of all frames in batches."""
+        jobs = []
+        for given, near, is_wanted in searches:
+            frame = given.moved_to_host()
+            faces = self._locate.near(frame, near) if near else None
+            faces = self._locate(frame) if faces is None else faces
+            if is_wanted:
+                faces = faces[[is_wanted(box) for box in faces[:, BOX].tolist()]]
+            jobs.append((frame, faces))
+        return self._score(jobs, 0, is_usable)
+
     def read_faces(self, frame: Frame, faces: NDArray[np.float32], stage: int = 0) -> ViewScores:
         """Score known faces with one stage, a few faces at a time."""
-        frame = frame.moved_to_host()
-        setup, backbone = self._setups[stage], self._backbones[stage]
-        described, gaussians = setup.bundle.description, setup.bundle.gaussians
-        views = described.views
-        quality = np.empty((len(faces), len(Quality._fields)), np.float32)
-        heads = np.empty((len(faces), views.count, described.head_width), np.float32)
-        distances = np.empty((len(faces), views.count, gaussians[0].count), np.float32)
-        kept = np.empty((len(faces), views.count, described.features), np.float32)
-        for start in range(0, len(faces), _FACES_PER_RUN):
-            run = slice(start, start + _FACES_PER_RUN)
-            pixels, quality[run] = views.cut(frame, faces[run], backbone.threads)
-            self.lap("views")
-            count = pixels.shape[1]
-            features, head = backbone(pixels.reshape(-1, *pixels.shape[2:]))
-            self.lap("second stage" if stage else "backbone")
-            setup.check_outputs(views.count * count, (features.shape, head.shape))
-            for view in range(views.count):
-                rows = slice(view * count, (view + 1) * count)
-                heads[run, view], kept[run, view] = head[rows], features[rows]
-                distances[run, view] = gaussians[view].distances(features[rows])
-            self.lap("mahalanobis")
-        return ViewScores(faces, quality, heads, distances, kept)
+        return self._score([(frame.moved_to_host(), faces)], stage)[0]
+
+    def _score(
+        self,
+        jobs: Sequence[tuple[Frame, NDArray[np.float32]]],
+        stage: int,
+        is_usable: IsUsable | None = None,
+    ) -> list[ViewScores]:
+        """Score the faces of some frames. The network runs only on the views that will count."""
+        bundle, threads = self._setups[stage].bundle, self._backbones[stage].threads
+        described, views, results = bundle.description, bundle.description.views, []
+        waiting: list[_WaitingFace] = []
+        for frame, faces in jobs:
+            shape = len(faces), views.count
+            scores = ViewScores(
+                faces,
+                np.empty((len(faces), len(Quality._fields)), np.float32),
+                np.full((*shape, described.head_width), np.nan, np.float32),
+                np.full((*shape, bundle.gaussians[0].count), np.nan, np.float32),
+                np.zeros((*shape, described.features), np.float32),
+            )
+            results.append(scores)
+            for start in range(0, len(faces), _FACES_PER_RUN):
+                run = slice(start, start + _FACES_PER_RUN)
+                pixels, scores.quality[run] = views.cut(frame, faces[run], threads)
+                for row, quality in enumerate(map(Quality._make, scores.quality[run].tolist())):
+                    if is_usable is None or is_usable(faces[start + row].tolist(), quality):
+                        seen = pixels[: views.seen(quality), row]
+                        waiting.append(_WaitingFace(seen, scores, start + row))
+                self.lap("views")
+                if len(waiting) >= _FACES_PER_RUN:
+                    self._run(waiting, stage)
+                    waiting = []
+        if waiting:
+            self._run(waiting, stage)
+        return results
+
+    def _run(self, faces: Sequence[_WaitingFace], stage: int) -> None:
+        """Run the network on one batch, and write each face's scores into its row."""
+        setup = self._setups[stage]
+        by_view = [
+            [face for face in faces if view < len(face.pixels)]
+            for view in range(max(len(face.pixels) for face in faces))
+        ]
+        pixels = np.array([face.pixels[view] for view, own in enumerate(by_view) for face in own])
+        features, heads = self._backbones[stage](pixels)
+        self.lap("second stage" if stage else "backbone")
+        setup.check_outputs(len(pixels), (features.shape, heads.shape))
+        start = 0
+        for view, own in enumerate(by_view):
+            distances = setup.bundle.gaussians[view].distances(features[start : start + len(own)])
+            for index, (_, scores, row) in enumerate(own):
+                scores.heads[row, view] = heads[start + index]
+                scores.features[row, view] = features[start + index]
+                scores.distances[row, view] = distances[index]
+            start += len(own)
+        self.lap("mahalanobis")

@@ -1,6 +1,8 @@
 """Loads the network that finds faces, and plans the scales at which a frame is searched."""
 
 import hashlib
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -20,6 +22,9 @@ MAX_LOCATOR_FACE = 384
 """The largest face that the locator finds, in pixels of its input."""
 SMALL_FRAME = 480
 """The first level never shrinks a frame's longer side below this many pixels."""
+_WINDOW_REACH = 0.9
+"""A search near a face reaches this many of its longer sides from its centre, or a little more."""
+_MAX_WINDOW_SHARE = 0.6
 _YUNET = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
 YUNET_SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
 
@@ -69,6 +74,40 @@ def plan_canvas(width: int, height: int, min_face_size: float) -> Canvas:
         if min(size) <= MAX_LOCATOR_FACE:
             return Canvas(_padded(levels[0][1]), top, tuple(levels))
         scale /= 3
+
+
+def plan_window(
+    width: int, height: int, min_face_size: float, boxes: Sequence[Sequence[float]]
+) -> tuple[tuple[int, int, int, int], Canvas] | None:
+    """Choose the part of a frame in which to look for faces whose places are roughly known.
+
+    The part has the scale of the whole frame's first level and starts on that level's grid, so the
+    locator gives much the same boxes in both.
+
+    Args:
+        width: The frame's width in pixels.
+        height: The frame's height in pixels.
+        min_face_size: As for `plan_canvas`.
+        boxes: The x, y, width and height of where each face should be.
+
+    Returns:
+        The part's left, top, right and bottom edge, which are even, and its canvas. It is None if
+        the whole frame would cost little more.
+    """
+    whole = plan_canvas(width, height, min_face_size)
+    edges, sides = [], []
+    for axis, (side, scaled) in enumerate(zip((width, height), whole.levels[0][1:], strict=True)):
+        spans = [(box[axis] + box[axis + 2] / 2, _WINDOW_REACH * max(box[2:])) for box in boxes]
+        cell = 32 * side / scaled
+        first = max(math.floor(min(middle - reach for middle, reach in spans) / cell), 0)
+        last = math.ceil(max(middle + reach for middle, reach in spans) / cell)
+        low, high = 2 * round(first * cell / 2), min(2 * round(last * cell / 2), side // 2 * 2)
+        edges.append((low, high))
+        sides.append(min(round((high - low) * scaled / side), 32 * (last - first)))
+    (left, right), (top, bottom) = edges
+    part = Canvas(_padded(sides[0]), _padded(sides[1]), ((0, sides[0], sides[1]),))
+    is_large = part.width * part.height > _MAX_WINDOW_SHARE * whole.width * whole.height
+    return None if is_large or min(sides) < 1 else ((left, top, right, bottom), part)
 
 
 def _fetch_yunet() -> Path:

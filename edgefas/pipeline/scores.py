@@ -20,6 +20,8 @@ FARTHEST = float(np.finfo(np.float32).max)
 class ViewScores(NamedTuple):
     """What a back end computed for N faces in V views, against K Gaussians.
 
+    The heads and the distances are NaN for a view that the network did not run on.
+
     Attributes:
         faces: The (N, 16) face rows, whose columns edgefas.pipeline.boxes names.
         quality: The (N, 7) rows of `Quality`.
