@@ -18,7 +18,7 @@ from edgefas.pipeline.frames import Color
 from edgefas.results import Face, Hint, TruthError, Verdict, plain_fields
 from edgefas.video.tracking.liveness import ENDED
 from edgefas.video.tracking.pictures import BestPicture
-from edgefas.video.tracking.tracker import CameraTracker, TrackState
+from edgefas.video.tracking.tracker import SEARCH_SECONDS, CameraTracker, TrackState
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class Track:
         reason: Why it is uncertain: a face's `Reason`, or "gathering", "stale", "frozen" or
             "ended". It is None for the other verdicts.
         hint: What the person can do about an uncertain verdict. It is None if they need only wait.
-        face: The result for this frame alone, whose verdict may differ from the track's.
+        face: The result for this frame alone, whose verdict may differ from the track's. While
+            the track is settled and its face is unchanged, it is repeated for up to 0.09 s.
         time: The frame's time, on the clock that `update` was given.
         valid_until: The time on that clock at which `live` runs out, at most 1 s after `time`. It
             is None unless the verdict is live.
@@ -96,6 +97,13 @@ class Track:
         raise TruthError("A Track is neither true nor false. Test track.is_live.")
 
 
+def checked_number(value: object, name: str, low: float, high: float) -> float:
+    """Return an argument as a float, or raise an InputError unless it is a number in its range."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+        raise InputError(f"{name} is a number from {low:g} to {high:g}, not {value!r}.")
+    return float(value)
+
+
 class Tracker:
     """Follows the faces in one camera's frames, and judges each over time, as `Stream` does.
 
@@ -106,6 +114,8 @@ class Tracker:
     Args:
         detector: Judges the faces. The default uses the starter model.
         picture_size: The side of each track's `best_picture`, in pixels.
+        search_seconds: While there are tracks, the locator searches only around them, and the
+            whole frame once this many seconds have passed. It is from 0 to 1.
 
     Attributes:
         detector: The detector that it was given.
@@ -126,12 +136,17 @@ class Tracker:
     """
 
     def __init__(
-        self, detector: Detector | None = None, *, picture_size: int = PICTURE_SIZE
+        self,
+        detector: Detector | None = None,
+        *,
+        picture_size: int = PICTURE_SIZE,
+        search_seconds: float = SEARCH_SECONDS,
     ) -> None:
         if not isinstance(detector, Detector | None):
             raise InputError(f"detector is an edgefas.Detector, not {type(detector).__name__}.")
         check_picture_size(picture_size, "picture_size")
-        self._tracker = CameraTracker("", detector or Detector())
+        seconds = checked_number(search_seconds, "search_seconds", 0, 1)
+        self._tracker = CameraTracker("", detector or Detector(), search_seconds=seconds)
         self._picture_size, self._time = picture_size, -math.inf
         self._pictures: dict[int, BestPicture] = {}
         self.ended: list[Track] = []

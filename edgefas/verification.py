@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sized
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,9 +13,12 @@ from numpy.typing import NDArray
 from edgefas.alignment import PICTURE_SIZE
 from edgefas.detector import Detector
 from edgefas.errors import InputError, LimitError
-from edgefas.pipeline.frames import Color, is_one_picture
+from edgefas.given_boxes import locate_in_box
+from edgefas.pipeline.boxes import SCORE
+from edgefas.pipeline.frames import Color, Frame, is_one_picture
+from edgefas.pipeline.locator import Locator
 from edgefas.results import Face, Hint, Reason, TruthError, Verdict, plain_fields
-from edgefas.tracker import Track, Tracker
+from edgefas.tracker import Track, Tracker, checked_number
 from edgefas.video.sources.clips import Clip, read_clip
 from edgefas.video.tracking.liveness import FROZEN
 from edgefas.video.tracking.tracker import MAX_FRAME_INTERVAL
@@ -28,10 +30,11 @@ MAX_SECONDS = 30
 MAX_FPS = 240
 _MAX_MEAN_FPS = 120
 """A video's timestamps may lie, so it may only have this many frames for each second allowed."""
-_MIN_LOCATOR_SCORE = 0.75
-"""The locator sometimes takes a hand or a fold for a face, but hardly ever with this score."""
-_WATCH_SECONDS = 0.045
-"""Once the person has passed, frames are judged at least this far apart."""
+_SURE_SCORE, _MIN_CLOSE_SCORE = 0.85, 0.75
+"""The locator may take a hand or a shirt for a face, but not with the first score, and seldom with
+the second when it looks again from close by."""
+_MIN_SIGHTINGS, _LONG_FRAME_SECONDS = 2, 0.15
+"""A further face must be seen this often, unless one frame stands for this long."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Decision:
         hint: What the person can do in another try, if the verdict is uncertain. Otherwise None.
         face: The face in the frame that decided, or else the last one seen, or None.
         seconds: How far into the clip the decision was reached.
-        frames: How many frames were judged in all.
+        frames: How many frames were read in all.
         best_picture: The crop to give to a face recogniser, as `align_face` makes it, from a frame
             that was live and confirmed. It is None unless the verdict is live.
 
@@ -87,7 +90,9 @@ class Decision:
 class _Visit:
     """Adds up the tracks of a clip that should show one and the same person throughout."""
 
-    def __init__(self) -> None:
+    def __init__(self, locator: Locator) -> None:
+        self._locator = locator
+        self._sightings: Counter[int] = Counter()
         self.frames, self.seconds = 0, 0.0
         self.passed: Decision | None = None
         self._last: Track | None = None
@@ -98,28 +103,37 @@ class _Visit:
         face = None if self._last is None else self._last.face
         return Decision(verdict, reason, hint, face, self.seconds, self.frames)
 
-    def add(self, tracks: list[Track], seconds: float) -> Decision | None:
+    def _is_face(self, track: Track, frame: Frame) -> bool:
+        if track.locator_score >= _SURE_SCORE:
+            return True
+        closer = locate_in_box(frame, track.box, self._locator)
+        return closer is not None and closer[SCORE] >= _MIN_CLOSE_SCORE
+
+    def add(self, tracks: list[Track], frame: Frame, seconds: float) -> Decision | None:
         """Count a frame's tracks. Return a refusal if no later frame could undo it."""
+        needed = 1 if seconds - self.seconds >= _LONG_FRAME_SECONDS else _MIN_SIGHTINGS
         self.frames, self.seconds = self.frames + 1, seconds
+        faces = [t.id for t in tracks if t.id != self._person and self._is_face(t, frame)]
+        self._sightings.update(faces)
+        if self._person is None:
+            self._person = next(iter(faces or [t.id for t in tracks if t.is_live]), None)
         people = [
             t
             for t in tracks
-            if t.id == self._person or t.face.is_live or t.locator_score >= _MIN_LOCATOR_SCORE
+            if t.id == self._person or t.is_live or self._sightings[t.id] >= needed
         ]
         # Until somebody is surely there, a faint face still gives its hint or its spoof.
         candidates = people or (tracks if self._person is None else [])
         if not candidates:
             return None
         self._last = track = candidates[0]
-        if people and self._person is None:
-            self._person = track.id
         if len(people) > 1:
             return self._decision(Verdict.UNCERTAIN, SEVERAL_FACES, Hint.ONE_AT_A_TIME)
         if track.changes or self._person not in (None, track.id):
             return self._decision(Verdict.UNCERTAIN, FACE_CHANGED, Hint.HOLD_STILL)
         if track.verdict is Verdict.SPOOF:
             return self._decision(Verdict.SPOOF, None, None)
-        if track.is_live:
+        if track.is_live and not set(faces) - {track.id}:
             passed = (
                 self._decision(Verdict.LIVE, None, None) if self.passed is None else self.passed
             )
@@ -146,12 +160,6 @@ class _Visit:
         return self._decision(Verdict.UNCERTAIN, reason, hint)
 
 
-def _checked_number(value: object, name: str, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
-        raise InputError(f"{name} is a number from {low:g} to {high:g}, not {value!r}.")
-    return float(value)
-
-
 def _timed(frames: object, fps: float | None) -> Generator[tuple[float, object], None, None]:
     """Give each of a caller's frames its time."""
     if is_one_picture(frames):
@@ -162,7 +170,7 @@ def _timed(frames: object, fps: float | None) -> Generator[tuple[float, object],
         )
     if fps is None:
         raise InputError("Frames need fps=, the number that were filmed in a second.")
-    rate = _checked_number(fps, "fps", 1 / MAX_FRAME_INTERVAL, MAX_FPS)
+    rate = checked_number(fps, "fps", 1 / MAX_FRAME_INTERVAL, MAX_FPS)
     return ((number / rate, frame) for number, frame in enumerate(frames))
 
 
@@ -180,8 +188,8 @@ def verify(
 
     A spoof, a second face or a change of face ends the call at once. When the person has passed,
     frames from an iterator are not read any further, so the decision is about those read so far.
-    The rest of a video or a list is still watched, at up to 22 frames a second, and any of those
-    three signs there overturns `live`. Nothing is written to the disk, and no address is opened.
+    The rest of a video or a list is still watched, and any of those three signs there overturns
+    `live`. Nothing is written to the disk, and no address is opened.
 
     Args:
         source: A video's path or bytes, or its frames in order, each as for `Detector.predict`. A
@@ -211,14 +219,15 @@ def verify(
         elif decision.hint:
             print(decision.hint.message)
     """
-    limit = _checked_number(max_seconds, "max_seconds", 0.1, 3600)
+    limit = checked_number(max_seconds, "max_seconds", 0.1, 3600)
     timed: Iterator[tuple[float, object]]
     if isinstance(source, str | os.PathLike | bytes | bytearray | memoryview):
         timed, is_finite, max_frames = read_clip(source), True, limit * _MAX_MEAN_FPS
     else:
         timed, is_finite, max_frames = _timed(source, fps), isinstance(source, Sized), np.inf
     read_all = is_finite if read_all is None else read_all
-    tracker, visit = Tracker(detector, picture_size=picture_size), _Visit()
+    tracker = Tracker(detector, picture_size=picture_size, search_seconds=0)
+    visit = _Visit(tracker.detector.locator)
     with closing(timed):
         for number, (seconds, frame) in enumerate(timed):
             if seconds > limit or number > max_frames:
@@ -226,9 +235,8 @@ def verify(
                     break
                 passed = f"{limit:g} s" if seconds > limit else f"{max_frames:,.0f} frames"
                 raise LimitError(f"The clip is past the limit of {passed}. Shorten it.")
-            if visit.passed is not None and seconds - visit.seconds < _WATCH_SECONDS:
-                continue
-            refusal = visit.add(tracker.update(frame, seconds, color=color), seconds)
+            ready = tracker.detector.read_frame(frame, color=color)
+            refusal = visit.add(tracker.update(ready, seconds, color=color), ready, seconds)
             if refusal is not None:
                 return refusal
             if visit.passed is not None and not read_all:

@@ -42,7 +42,7 @@ def number_of(picture):
 class Scripted(edgefas.Detector):
     def __init__(self):
         self.bundle, self.policy = SimpleNamespace(stages=()), replace(POLICY, second=POLICY)
-        self.confirmed, self.locator = set(), None
+        self.confirmed, self.searched, self.locator = set(), [], None
 
     def read_frame(self, frame, **_):
         return as_frame(frame)
@@ -55,6 +55,12 @@ class Scripted(edgefas.Detector):
         found = scores(kind if kind in "S?" else "L", index)._replace(face=[*BOX, *POINTS, 1, 0])
         other = found._replace(face=[160, *found.face[1:]])
         return [found, other][: 1 + (kind == "2") if boxes is None else len(boxes)]
+
+    def search(self, searches):
+        ((frame, near, is_wanted),) = searches
+        self.searched.append(int(frame.pixels[0, 0, 0]))
+        found = [face for face in self.scores(frame) if not is_wanted or is_wanted(face.face[:4])]
+        return [found[: len(near) or None]]
 
     def confirm(self, frame, faces):
         index, _, kind = frame.pixels[0, 0].tolist()

@@ -19,6 +19,7 @@ from edgefas.pipeline.frames import as_frame
 from edgefas.video.events import as_record
 from edgefas.video.tracking import pictures
 from edgefas.video.tracking.tracker import CameraTracker
+from edgefas.video.zones import as_zone
 from tests.scripted import Scripted, frame, number_of, visit
 from tests.video import rig
 
@@ -78,8 +79,8 @@ def test_an_end_says_how_the_visit_came_out_and_is_never_live(script, outcome):
     assert [(t.outcome, t.reason, t.is_live) for t in ended] == [(outcome, "ended", False)]
 
 
-def test_a_filter_hides_a_face_from_the_tracker():
-    tracker = CameraTracker("", Scripted(), lambda box, size: box[0] > size[0] / 2)
+def test_a_zone_hides_a_face_from_the_tracker():
+    tracker = CameraTracker("", Scripted(), as_zone({"left": 0.5}))
     assert [face.box[0] for face in tracker.update(as_frame(frame("2", 0)), 0)] == [160]
 
 
@@ -209,7 +210,9 @@ def test_a_bad_time_is_refused_and_changes_nothing(time):
     assert tracker.update(frame("L", 30), np.float32(1))[0].is_live
 
 
-@pytest.mark.parametrize("options", [{"detector": "cpu"}, {"picture_size": 0}])
+@pytest.mark.parametrize(
+    "options", [{"detector": "cpu"}, {"picture_size": 0}, {"search_seconds": 2}]
+)
 def test_a_bad_argument_is_named(options):
     with pytest.raises(edgefas.InputError, match=next(iter(options))):
         edgefas.Tracker(**options)

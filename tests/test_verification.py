@@ -150,7 +150,8 @@ def test_it_stops_as_soon_as_it_is_sure():
         decision = scripted(frame(kind, number) for number in numbers)
         assert decision.verdict == verdict and decision.frames == next(numbers) <= 12
     assert scripted(visit("S" * 200)).frames <= 12
-    assert scripted(visit("L" * 200)).frames <= 110
+    assert edgefas.verify(visit("L" * 200), seen := Scripted(), fps=30).frames == 200
+    assert len(seen.searched) <= 80
     endless = scripted(itertools.repeat(frame(" ", 0)), max_seconds=2)
     assert (endless.reason, endless.seconds) == ("no_face", 2)
 
@@ -240,15 +241,21 @@ def test_a_damaged_video_gives_an_error_or_frames(video, data):
 
 
 @pytest.mark.parametrize(
-    ("score", "logit", "reason"),
-    [(0.65, -9, None), (0.9, -9, "several_faces"), (0.65, 9, "several_faces")],
+    ("score", "logit", "count", "reason"),
+    [
+        (0.8, -9, 20, None),
+        (0.8, 9, 7, None),
+        (0.9, -9, 1, None),
+        (0.9, -9, 4, "several_faces"),
+        (0.65, 9, 20, "several_faces"),
+    ],
 )
-def test_a_faint_find_that_is_not_live_is_no_second_person(score, logit, reason):
+def test_a_second_person_is_like_a_face_and_stays_or_is_live(score, logit, count, reason):
     class Slipping(Scripted):
         def scores(self, frame, boxes=None):
             person, *others = super().scores(frame, boxes)
             slips = (o._replace(face=[*o.face[:14], score, 0], logit=logit) for o in others)
             return [person, *slips]
 
-    decision = edgefas.verify(visit("L" * 30 + "2" * 7 + "L" * 30), Slipping(), fps=30)
+    decision = edgefas.verify(visit("L" * 30 + "2" * count + "L" * 30), Slipping(), fps=30)
     assert (decision.is_live, decision.reason) == (reason is None, reason)

@@ -1,59 +1,82 @@
-"""Scores the frames of cameras that have their own detectors and zones."""
+"""Judges the frames of many cameras in batches, and spreads the batches over the CPU's cores."""
 
-import copy
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
+from edgefas._helpers.processor import available_cores
+from edgefas.backends.base import Backend, Search
 from edgefas.detector import Detector
-from edgefas.pipeline.boxes import BOX
-from edgefas.pipeline.frames import Frame
-from edgefas.pipeline.policy import Policy
 from edgefas.pipeline.scores import FaceScores
 
-_BoxFilter = Callable[[Sequence[float]], bool]
+_FRAMES_PER_THREAD = 4
+"""With more, the first frame of a batch would wait too long for the last one's verdict."""
+_Job, _Result = TypeVar("_Job"), TypeVar("_Result")
 
 
-@dataclass(frozen=True, kw_only=True)
-class _SparingPolicy(Policy):
-    is_wanted: _BoxFilter
-
-    def needs_second_stage(self, scores: FaceScores) -> bool:
-        return self.is_wanted(scores.face[BOX]) and super().needs_second_stage(scores)
-
-
-def sparing(detector: Detector, is_wanted: _BoxFilter) -> Detector:
-    """Return a detector that runs the second stage only for some faces, on the same networks.
-
-    A poster is in every frame and is often unclear, so it would otherwise cost the most.
+def score_in_batches(
+    jobs: Sequence[tuple[Detector, Search | None]],
+) -> list[list[FaceScores] | None]:
+    """Find and score the faces of many frames, with one batch for each model and strictness.
 
     Args:
-        detector: The detector to follow in all else. It is not changed.
-        is_wanted: Takes a face's box. An unclear face that it turns down stays uncertain.
-    """
-    other = copy.copy(detector)
-    fields: dict[str, Any] = vars(detector.policy) | {"is_wanted": is_wanted}
-    other.policy = _SparingPolicy(**fields)
-    return other
-
-
-def score_in_batches(jobs: Sequence[tuple[Detector, Frame]]) -> list[list[FaceScores]]:
-    """Find and score the faces of many frames, with one batch for each loaded model.
-
-    Args:
-        jobs: Each frame, after the detector that judges it.
+        jobs: Each search, after the detector that does it. A frame that needs none has None.
 
     Returns:
-        What `Detector.scores` would give for each, in order.
+        What `Detector.search` gives for each, or None, in order.
     """
-    found: list[list[FaceScores]] = [[] for _ in jobs]
-    for runner in {detector.runner for detector, _ in jobs}:
-        batch = {index: job for index, job in enumerate(jobs) if job[0].runner is runner}
-        # The first stage is the same for all of them. Which faces need the second is not.
-        first_stage = sparing(next(iter(batch.values()))[0], lambda box: False)
-        all_scores = first_stage.scores_batch([frame for _, frame in batch.values()])
-        for (index, (detector, frame)), scores in zip(batch.items(), all_scores, strict=True):
-            is_unclear = detector.policy.needs_second_stage
-            confirmed = iter(detector.confirm(frame, list(filter(is_unclear, scores))))
-            found[index] = [next(confirmed) if is_unclear(item) else item for item in scores]
-    return found
+    batches: dict[object, dict[int, Search]] = defaultdict(dict)
+    for index, (detector, search) in enumerate(jobs):
+        if search is not None:
+            batches[detector.runner, detector.policy.strictness][index] = search
+    found: dict[int, list[FaceScores]] = {}
+    for batch in batches.values():
+        detector = jobs[min(batch)][0]
+        found.update(zip(batch, detector.search(list(batch.values())), strict=True))
+    return [found.get(index) for index in range(len(jobs))]
+
+
+class JudgingThreads:
+    """Runs one round of work, which has at most one frame of each camera, on all the cores.
+
+    One network is too small to keep many cores busy, so each thread takes cameras of its own. A
+    back end that takes large batches gets the whole round from the caller's thread instead.
+
+    Args:
+        runner: The back end.
+
+    Attributes:
+        round_size: The most frames to give it at once.
+    """
+
+    def __init__(self, runner: Backend) -> None:
+        self._count = 1 if runner.batch > 1 else available_cores()
+        self.round_size = max(runner.batch, _FRAMES_PER_THREAD * self._count)
+        self._pool = ThreadPoolExecutor(self._count, "edgefas-judge")
+
+    def run(
+        self, judge: Callable[[Sequence[_Job]], list[_Result]], jobs: Sequence[_Job]
+    ) -> list[_Result]:
+        """Split the jobs into a batch for each thread, and wait for all of them.
+
+        Args:
+            judge: Does one batch. It is called from several threads at once.
+            jobs: The round's work.
+
+        Returns:
+            The results of all batches, in the order of the jobs.
+        """
+        if not jobs:
+            return []
+        count = min(self._count, len(jobs))
+        own, *others = (
+            jobs[len(jobs) * part // count : len(jobs) * (part + 1) // count]
+            for part in range(count)
+        )
+        futures = [self._pool.submit(judge, batch) for batch in others]
+        return judge(own) + [result for future in futures for result in future.result()]
+
+    def close(self) -> None:
+        """End the threads, once they have finished their batches."""
+        self._pool.shutdown()

@@ -6,15 +6,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TypeVar
 
 from edgefas.detector import Detector
 from edgefas.errors import InputError
 from edgefas.pipeline.frames import Frame
-from edgefas.pipeline.scores import FaceScores
+from edgefas.results import Face
 from edgefas.video.events import CameraEvent, CameraStatus, Event, TrackEvent, has_expired
-from edgefas.video.judging import score_in_batches, sparing
+from edgefas.video.judging import JudgingThreads, score_in_batches
 from edgefas.video.sources import nvdec
 from edgefas.video.sources.decoding import DecoderFor, cpu_decoder_for
 from edgefas.video.sources.naming import Sources, is_file, name_sources
@@ -22,7 +21,7 @@ from edgefas.video.sources.reader import Disconnection, Reader, TimedFrame
 from edgefas.video.tracking.alerts import UnfamiliarAlert
 from edgefas.video.tracking.orientation import RotationCheck
 from edgefas.video.tracking.tracker import CameraTracker, Sighting
-from edgefas.video.zones import Zone, as_zone
+from edgefas.video.zones import as_zone
 
 log = logging.getLogger(__name__)
 FILE_ENDED = "the file ended"
@@ -32,7 +31,7 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A frame that was judged, with its results. A stream passes one to its `on_frame`.
+    """A frame that the tracks have seen, with its results. A stream passes one to its `on_frame`.
 
     Attributes:
         camera: The source's name.
@@ -40,6 +39,7 @@ class Snapshot:
         position: Seconds into the file, or since the stream began.
         tracks: The present state of each of the camera's tracks.
         sightings: Each face in this frame, with its track's number and this frame's own verdict.
+            For a settled track that may be the verdict of a frame up to 0.09 s earlier.
 
     Example:
         def show(snapshot):
@@ -60,11 +60,13 @@ class _CameraState:
     reader: Reader
     tracker: CameraTracker
     rotate: int
-    zone: Zone | None
     rotation: RotationCheck = field(default_factory=RotationCheck)
     unfamiliar: UnfamiliarAlert = field(default_factory=UnfamiliarAlert)
     position: float = 0
     is_finished: bool = False
+
+
+_Judged = tuple[_CameraState, Frame, list[Face]]
 
 
 class Stream:
@@ -150,18 +152,12 @@ class Stream:
         (address, rotate), status = self._sources[name], self.status[name]
         zone = self._zones.get(name)
         reader = Reader(address, status, decoder_for, self._arrived, self._paced)
-        tracker = CameraTracker(name, self.detector, zone.holds if zone else None)
-        camera = _CameraState(status, reader, tracker, rotate, zone)
+        tracker = CameraTracker(name, self.detector, zone)
+        camera = _CameraState(status, reader, tracker, rotate)
         # A zone was drawn on the upright picture, and a poster outside it must raise no alert.
         if zone:
             camera.rotation.finish()
         return camera
-
-    def _detector_for(self, camera: _CameraState, frame: Frame) -> Detector:
-        detector = self.detectors.get(camera.status.name, self.detector)
-        if camera.zone:
-            return sparing(detector, partial(camera.zone.holds, size=frame.size))
-        return detector
 
     def stop(self) -> None:
         """End every track, and then the iteration.
@@ -179,10 +175,11 @@ class Stream:
     def __iter__(self) -> Iterator[Event]:
         on_gpu = self.detector.runner.stream is not None
         decoder_for = nvdec.decoder_for if on_gpu else cpu_decoder_for
+        threads = JudgingThreads(self.detector.runner)
         cameras = [self._camera(name, decoder_for) for name in self._sources]
         try:
             named = {camera.status.name: camera for camera in cameras}
-            for event in self._run(deque(cameras)):
+            for event in self._run(deque(cameras), threads):
                 # While the consumer was busy with one event, the next may have expired.
                 if named[event.camera].reader.is_file or not has_expired(event):
                     yield event
@@ -191,11 +188,12 @@ class Stream:
         finally:
             for camera in cameras:
                 camera.reader.stop()
+            threads.close()
             deadline = time.monotonic() + 1
             for camera in cameras:
                 camera.reader.join(max(deadline - time.monotonic(), 0))
 
-    def _run(self, queue: deque[_CameraState]) -> Iterator[Event]:
+    def _run(self, queue: deque[_CameraState], threads: JudgingThreads) -> Iterator[Event]:
         ticked = 0.0
         while not self._is_stopping and not all(camera.is_finished for camera in queue):
             self._arrived.clear()
@@ -210,9 +208,11 @@ class Stream:
                     yield from self._disconnect(camera, item.cause)
                 elif item:
                     batch.append((camera, item))
-                if len(batch) == self.detector.runner.batch:
+                if len(batch) == threads.round_size:
                     break
-            yield from self._judge(batch)
+            # The whole round is reported before any yield, so that a slow consumer delays no frame.
+            judged = threads.run(self._judge, batch)
+            yield from [event for each in judged for event in self._report(*each)]
             if time.monotonic() - ticked >= _TICK_SECONDS:
                 ticked = time.monotonic()
                 for camera in queue:
@@ -241,8 +241,8 @@ class Stream:
             yield CameraEvent("offline", status.name, cause, time.time())
         status.online, status.fault = False, cause
 
-    def _judge(self, batch: list[tuple[_CameraState, TimedFrame]]) -> Iterator[Event]:
-        """Judge the whole batch before any yield, so that a slow consumer delays no frame."""
+    def _judge(self, batch: Sequence[tuple[_CameraState, TimedFrame]]) -> list[_Judged]:
+        """Add frames to their cameras' tracks. Other threads do so for other cameras meanwhile."""
         ready = []
         for camera, timed in batch:
             if time.monotonic() > timed.expires:
@@ -252,33 +252,31 @@ class Stream:
                 ready.append((camera, timed, timed.decoded.upright(camera.rotate)))
             except (InputError, ValueError):
                 camera.status.damaged += 1
-        for camera, _, frame in ready:
-            camera.tracker.detector = self._detector_for(camera, frame)
-        found: Sequence[list[FaceScores] | None] = [None] * len(ready)
-        if self.detector.runner.batch > 1:  # In a batch, locating every frame costs little.
-            found = score_in_batches([(c.tracker.detector, frame) for c, _, frame in ready])
-        events: list[Event] = []
-        for (camera, timed, frame), scores in zip(ready, found, strict=True):
-            events += self._track(camera, timed, frame, scores)
-        yield from events
+            camera.tracker.detector = self.detectors.get(camera.status.name, self.detector)
+        all_found = score_in_batches(
+            [(c.tracker.detector, c.tracker.plan(frame, t.position)) for c, t, frame in ready]
+        )
+        judged = []
+        for (camera, timed, frame), found in zip(ready, all_found, strict=True):
+            faces = camera.tracker.add(frame, timed.position, found)
+            camera.position = timed.position
+            camera.status.frame_age = time.monotonic() - timed.captured
+            judged.append((camera, frame, faces))
+        return judged
 
-    def _track(
-        self, camera: _CameraState, timed: TimedFrame, frame: Frame, found: list[FaceScores] | None
-    ) -> Iterator[Event]:
-        status, faces = camera.status, camera.tracker.update(frame, timed.position, found)
+    def _report(self, camera: _CameraState, frame: Frame, faces: list[Face]) -> Iterator[Event]:
+        status = camera.status
         if not status.online:
             status.online = True
             yield CameraEvent("online", status.name, None, time.time())
-        camera.position = timed.position
         status.judged += 1
-        status.frame_age = time.monotonic() - timed.captured
         if camera.unfamiliar.add(faces):
             yield CameraEvent("alert", status.name, "unfamiliar", time.time())
         status.unfamiliar_share = camera.unfamiliar.share
         sightings = camera.tracker.sightings
         yield from self._changes(camera)
         if self.on_frame:
-            self.on_frame(Snapshot(status.name, frame, timed.position, status.tracks, sightings))
+            self.on_frame(Snapshot(status.name, frame, camera.position, status.tracks, sightings))
         yield from self._check_rotation(camera, frame)
 
     def _check_rotation(self, camera: _CameraState, frame: Frame) -> Iterator[Event]:

@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 
 import edgefas
+from edgefas.backends.base import Search
 from edgefas.bundle import Bundle
 from edgefas.pipeline.frames import as_frame
 from edgefas.settings import DetectorPool, DetectorSettings, at_strictness
 from edgefas.video.config import load_site
-from edgefas.video.judging import score_in_batches, sparing
+from edgefas.video.judging import score_in_batches
 from edgefas.video.zones import as_zone
 from tests.toy_stages import TOY, with_limits
 from tests.video import rig
@@ -156,7 +157,7 @@ def test_a_face_outside_the_zone_costs_no_second_stage(
     events = list(edgefas.Stream({"a": video}, detector, seen.append, zones={"a": {"left": 0.5}}))
     tracks = [event for event in events if event.event in ("verdict", "end")]
     assert {event.track for event in tracks} == {1} and tracks[-1].outcome == "live"
-    assert len(asked) >= 10 and min(asked) > 320
+    assert len(asked) >= 5 and min(asked) > 320
     assert all(len(snapshot.sightings) == 1 for snapshot in seen)
 
 
@@ -171,8 +172,8 @@ def test_a_stream_refuses_settings_that_would_have_no_effect(clip, detector, giv
 def test_a_batch_gives_each_frame_its_own_detectors_scores(cascade, portrait):
     clear = edgefas.Detector(with_limits(cascade, live_logit=-2, max_distance=1e6), "cpu")
     strict, frame = at_strictness(clear, "strict"), as_frame(portrait)
-    detectors = [clear, edgefas.Detector(TOY, "cpu"), strict, sparing(strict, lambda box: False)]
-    found = score_in_batches([(detector, frame) for detector in detectors])
+    detectors = [clear, edgefas.Detector(TOY, "cpu"), strict, clear]
+    found = score_in_batches([(detector, Search(frame)) for detector in detectors])
     assert found == [detector.scores(frame) for detector in detectors]
     assert [scores.second is not None for (scores,) in found] == [False, False, True, False]
 

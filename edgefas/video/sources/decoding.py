@@ -6,13 +6,13 @@ from functools import partial
 from typing import Any
 
 import av
-import cv2
 import numpy as np
 
 from edgefas._helpers import limits
 from edgefas.errors import InputError
 from edgefas.pipeline.frames import Format, Frame, as_frame
 from edgefas.pipeline.images import check_size
+from edgefas.video.planar import PlanarFrame
 from edgefas.video.sources.upright import upright
 
 DECODER_OPTIONS = {"max_pixels": str(limits.PIXELS)}
@@ -72,15 +72,12 @@ def _to_frame(decoded: av.VideoFrame) -> Frame:
     check_size(width, height)
     if decoded.format.name not in ("yuv420p", "yuvj420p") or width % 2 or height % 2:
         return as_frame(decoded.to_ndarray(format="bgr24"))
-    luma, *chroma = (
+    planes = [
         np.ndarray((plane.height, plane.width), np.uint8, plane, strides=(plane.line_size, 1))  # type: ignore[arg-type]
         for plane in decoded.planes
-    )
-    pixels = np.empty((height * 3 // 2, width, 1), np.uint8)
-    pixels[:height, :, 0] = luma
-    cv2.merge(chroma, pixels[height:].reshape(height // 2, width // 2, 2))
+    ]
     full = _FULL_RANGE if decoded.format.name == "yuvj420p" else decoded.color_range
-    return Frame(pixels, nv12_format(decoded.colorspace, full))
+    return PlanarFrame(planes, nv12_format(decoded.colorspace, full))
 
 
 def _from_av(decoded: av.VideoFrame, pixel_aspect: float = 1) -> DecodedFrame:

@@ -1,9 +1,11 @@
 """Notices when a track's face is replaced by another from one frame to the next.
 
-This is not face recognition. A face looks much as it did a frame ago, and after a cut it does not,
-even if the new face has the same place and size.
+This is not face recognition. A face's fine detail is much as it was a frame ago, wherever the face
+has moved to. A hand changes a part of that detail. A cut changes all of it, even if the new face
+has the same place, size and light.
 """
 
+import math
 from collections import deque
 from enum import Enum, auto
 from typing import NamedTuple
@@ -13,14 +15,23 @@ import cv2
 from edgefas.pipeline.frames import Frame
 from edgefas.video.tracking.patches import Box, Patch, face_patch
 
-_SIDE, _MARGIN, _WIDE_MARGIN = 24, 2, 4
-"""The margins are how far a face may have slipped in its patch, at a first and a second look."""
-_MAX_CHANGE, _MAX_SLOW_CHANGE, _SLOW_SECONDS = 0.25, 0.35, 0.09
-"""The change is 1 minus the correlation. More is allowed between the frames of a slow camera."""
-_MIN_SUDDEN_CHANGE, _SUDDEN_FACTOR = 0.1, 5
-"""A smaller change is also a cut, if it is this many times the largest of the recent ones."""
+_SIDE, _MARGIN = 32, 8
+"""The face's side in its patch, and how far it may have moved in that patch."""
+_DETAIL = 2
+"""What a Gaussian blur of this width keeps is shading, which all faces in one light share."""
+_MIN_LIMIT, _MAX_LIMIT, _SUDDEN_FACTOR = 0.18, 0.35, 3
+"""A change is 1 minus a correlation. Its limit is a multiple of the largest recent change."""
 _MIN_RECENT, _MAX_RECENT = 4, 10
-_MAX_HIDDEN_SECONDS = 0.25
+_SLOW_SECONDS = 0.09
+"""Sightings that are further apart than this always have the largest limit."""
+_HALF_SHARE = 0.85
+"""Half a face fits another face more easily than a whole one, so it gets this share of a limit."""
+_MAX_GREY_CHANGE, _MAX_EARLIER_CHANGE = 0.1, 0.3
+_MAX_HIDDEN_SECONDS = 0.19
+_EARLIER_LOOKS, _EARLIER_SECONDS = 8, 0.25
+_HALF, _INNER = _SIDE // 2, slice(_MARGIN, -_MARGIN)
+_HALVES = (slice(0, _HALF), slice(0, -_HALF)), (slice(_HALF, None), slice(_HALF, None))
+"""Each half's rows or columns in the face, and those of the patch in which it is looked for."""
 
 
 class Likeness(Enum):
@@ -28,31 +39,41 @@ class Likeness(Enum):
 
     SAME = auto()
     HIDDEN = auto()
-    """It looks different, but it may be the same face behind a passing hand."""
+    """It looks different, but it may be the same face behind a hand."""
     OTHER = auto()
 
 
 class _Look(NamedTuple):
-    patch: Patch
+    """A box and its margin at one time, in plain grey and as fine detail."""
+
+    grey: Patch
+    detail: Patch
     box: Box
     time: float
 
+    @property
+    def face(self) -> Patch:
+        return self.detail[_INNER, _INNER]
 
-def _change(before: Patch, after: Patch) -> float:
-    inner = before[_MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
-    return 1 - float(cv2.matchTemplate(after, inner, cv2.TM_CCOEFF_NORMED).max())
 
-
-def _measure(before: _Look, after: _Look, frame: Frame, limit: float) -> float:
-    """Return how much the face has changed. Past the limit, allow for a box that slipped."""
-    change = _change(before.patch, after.patch)
-    if change <= limit:
-        return change
-    x, y, w, h = before.box
-    grown = _WIDE_MARGIN / _SIDE
+def _look(frame: Frame, box: Box, now: float) -> _Look:
+    (x, y, w, h), grown = box, _MARGIN / _SIDE
     wide = x - grown * w, y - grown * h, w + 2 * grown * w, h + 2 * grown * h
-    around = face_patch(frame, wide, _SIDE + 2 * _WIDE_MARGIN, is_rough=True)
-    return min(change, _change(before.patch, around))
+    grey = face_patch(frame, wide, _SIDE + 2 * _MARGIN, is_rough=True)
+    return _Look(grey, grey - cv2.GaussianBlur(grey, (0, 0), _DETAIL), box, now)
+
+
+def _change(part: Patch, patch: Patch) -> float:
+    """Return how much a part differs from the place in a patch that is most like it."""
+    return 1 - float(cv2.matchTemplate(patch, part, cv2.TM_CCOEFF_NORMED).max())
+
+
+def _least_change_of_a_half(before: _Look, after: _Look) -> float:
+    return min(
+        _change(face[half], patch[around])
+        for face, patch in ((before.face, after.detail), (before.face.T, after.detail.T))
+        for half, around in _HALVES
+    )
 
 
 class Appearance:
@@ -60,38 +81,74 @@ class Appearance:
 
     def __init__(self) -> None:
         self._known: _Look | None = None
-        self._hidden: _Look | None = None
+        self._earlier: deque[_Look] = deque(maxlen=_EARLIER_LOOKS)
         self._recent: deque[float] = deque(maxlen=_MAX_RECENT)
+        self._unlike_since = math.inf
 
-    def _limit(self, is_slow: bool) -> float:
-        if is_slow:
-            return _MAX_SLOW_CHANGE
-        if len(self._recent) < _MIN_RECENT:
-            return _MAX_CHANGE
-        return min(_MAX_CHANGE, max(_MIN_SUDDEN_CHANGE, _SUDDEN_FACTOR * max(self._recent)))
+    def _limit(self, seconds: float) -> float:
+        if seconds > _SLOW_SECONDS or len(self._recent) < _MIN_RECENT:
+            return _MAX_LIMIT
+        return min(max(_SUDDEN_FACTOR * max(self._recent), _MIN_LIMIT), _MAX_LIMIT)
 
-    def compare(self, frame: Frame, box: Box, now: float, interval: float) -> Likeness:
+    def _keep(self, look: _Look) -> None:
+        self._known, self._unlike_since = look, math.inf
+        if not self._earlier or look.time - self._earlier[-1].time >= _EARLIER_SECONDS:
+            self._earlier.append(look)
+
+    def is_unchanged(self, frame: Frame, now: float) -> bool:
+        """Check cheaply that the face is as it was, at much the same pixels.
+
+        Args:
+            frame: The next frame, in which the face has not been located.
+            now: Its time, in seconds.
+
+        Returns:
+            Whether it is. If so, this counts as a sighting. If not, call `compare` with the frame.
+        """
+        if (known := self._known) is None or self._unlike_since < math.inf:
+            return False
+        look = _look(frame, known.box, now)
+        if (change := _change(known.face, look.detail)) > self._limit(now - known.time):
+            return False
+        self._recent.append(change)
+        self._keep(look)
+        return True
+
+    def compare(self, frame: Frame, box: Box, now: float) -> Likeness:
         """Take the next sighting. After `OTHER`, the new face is the track's own.
 
         Args:
             frame: The whole frame.
             box: Where the face is in it.
             now: The frame's time, in seconds.
-            interval: The usual seconds between this camera's frames.
         """
-        look = _Look(face_patch(frame, box, _SIDE, is_rough=True), box, now)
-        known, hidden, is_slow = self._known, self._hidden, interval > _SLOW_SECONDS
-        self._known, self._hidden = look, None
-        if known is None:
-            return Likeness.SAME
-        limit = self._limit(is_slow)
-        if (change := _measure(known, look, frame, limit)) <= limit:
-            self._recent.append(change)
-            return Likeness.SAME
-        # A passing hand looks different in every frame. Another face stays as it is.
-        has_settled = hidden is not None and _measure(hidden, look, frame, limit) <= limit
-        if is_slow or has_settled or now - known.time > _MAX_HIDDEN_SECONDS:
+        look = _look(frame, box, now)
+        likeness = self._likeness(self._known, look, frame) if self._known else Likeness.SAME
+        if likeness is None:
+            self._unlike_since = min(self._unlike_since, now)
+            if now - self._unlike_since < _MAX_HIDDEN_SECONDS:
+                return Likeness.HIDDEN
+            likeness = Likeness.OTHER
             self._recent.clear()
-            return Likeness.OTHER
-        self._known, self._hidden = known, look
-        return Likeness.HIDDEN
+            self._earlier.clear()
+        self._keep(look)
+        return likeness
+
+    def _likeness(self, known: _Look, look: _Look, frame: Frame) -> Likeness | None:
+        """Return None if nothing shows that it is the same face."""
+        limit = self._limit(min(look.time, self._unlike_since) - known.time)
+        if (change := _change(known.face, look.detail)) > limit:
+            # A box may jitter or change its size while the pixels stay, so try the old box too.
+            in_place = _look(frame, known.box, look.time)
+            if (change := _change(known.face, in_place.detail)) > limit:
+                is_familiar = (
+                    _least_change_of_a_half(known, in_place) <= _HALF_SHARE * limit
+                    # A hazy face has so little detail that a quick turn changes all of it.
+                    or _change(known.grey[_INNER, _INNER], in_place.grey) <= _MAX_GREY_CHANGE
+                    or any(
+                        _change(e.face, look.detail) <= _MAX_EARLIER_CHANGE for e in self._earlier
+                    )
+                )
+                return Likeness.HIDDEN if is_familiar else None
+        self._recent.append(change)
+        return Likeness.SAME

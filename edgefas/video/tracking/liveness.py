@@ -17,6 +17,9 @@ CONFIRM_SECONDS = 1.0
 _TO_TURN_LIVE, _TO_STAY_LIVE, _MAX_BALANCE = 0.3, 0.15, 0.5
 _SPOOF_BALANCE, _MAX_PENALTY, _MAX_UNSURE_PENALTY = -0.6, -2.0, -0.1
 _SPOOF_COST = 4
+REST_SECONDS = (_MAX_BALANCE - _TO_STAY_LIVE) / _SPOOF_COST
+"""Spoof frames take this long to end `live` from a full balance. A frame pays for all the time
+since the last one that was judged, so judging no frame for this long delays that end by nothing."""
 _MIN_LIVE_FRAMES, _MIN_SPOOF_FRAMES, _MIN_CONFIRMATIONS = 3, 4, 2
 _MAX_STEP = 0.2
 """One frame counts for no more seconds than this, since a gap between frames shows nothing."""
@@ -59,6 +62,11 @@ class TrackLiveness:
         """Whether the track has a penalty, and has shown a spoof itself."""
         return self._spoof_frames > 0 and self.balance < 0
 
+    @property
+    def is_full(self) -> bool:
+        """Whether more live frames would add nothing to the balance."""
+        return self.balance >= _MAX_BALANCE
+
     def _step(self, now: float) -> float:
         return min(now - self._seen_at, _MAX_STEP)
 
@@ -75,8 +83,7 @@ class TrackLiveness:
 
         Args:
             now: The frame's time.
-            can_renew: Whether the face was located in this frame, and has moved lately. No other
-                frame can make the track live.
+            can_renew: Whether the face has moved lately. If not, no frame can make the track live.
         """
         if self._confirms_all or now - self._live_at > self.max_gap or not self._confirmations:
             return True
@@ -107,9 +114,7 @@ class TrackLiveness:
         self.balance = min(self.balance, _TO_TURN_LIVE if self._is_live else 0)
         self._confirms_all = True
 
-    def add_live(
-        self, face: Face, now: float, moved_at: float, *, is_confirmed: bool, is_located: bool
-    ) -> None:
+    def add_live(self, face: Face, now: float, moved_at: float, *, is_confirmed: bool) -> None:
         """Count a live frame.
 
         Args:
@@ -117,8 +122,6 @@ class TrackLiveness:
             now: The frame's time.
             moved_at: When the face last moved.
             is_confirmed: Whether the last stage passed it.
-            is_located: Whether the face was found in this frame. A box that was only carried
-                forward may no longer hold a face, so it adds to the balance but renews nothing.
         """
         if now - self._live_at > self.max_gap:  # After a gap, it may be another person.
             self.restart()
@@ -132,11 +135,9 @@ class TrackLiveness:
         self._reason = FROZEN if is_frozen else GATHERING
         if is_confirmed:
             self._confirmations += 1
-            # So every run of renewals begins with a confirmed frame, which gives the best picture.
-            self._confirmed_at = now if is_located else self._confirmed_at
+            self._confirmed_at = now
         if (
-            is_located
-            and now - moved_at < STILL_SECONDS
+            now - moved_at < STILL_SECONDS
             and self._is_enough(self.balance, self._live_frames)
             and self._confirmations >= _MIN_CONFIRMATIONS
             and self._is_confirmed(now)

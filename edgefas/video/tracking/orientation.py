@@ -6,9 +6,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas.backends.base import Search
 from edgefas.detector import Detector
 from edgefas.pipeline.boxes import SCORE
 from edgefas.pipeline.frames import Frame, as_frame
+from edgefas.pipeline.locator import SMALL_FRAME
+from edgefas.video.sources.upright import upright
 
 _LOOK_SECONDS = 0.25, 5.0
 """The first and the longest wait between two looks for a turned face, in seconds."""
@@ -22,6 +25,17 @@ def _turned_in_place(image: NDArray[np.uint8], rotate: int) -> Frame:
     scale = 1 if rotate == 180 else min(width, height) / max(width, height)
     matrix = cv2.getRotationMatrix2D((width / 2, height / 2), -rotate, scale)
     return as_frame(cv2.warpAffine(image, matrix, (width, height)))
+
+
+def _four_ways(frame: Frame, keeps_size: bool) -> list[Frame]:
+    """Return the frame as it is, and turned clockwise by one, two and three quarters."""
+    if keeps_size:
+        image = frame.to_bgr()
+        return [frame, *(_turned_in_place(image, rotate) for rotate in (90, 180, 270))]
+    scale = min(SMALL_FRAME / max(frame.size), 1)
+    width, height = (math.ceil(side * scale) for side in frame.size)
+    small = as_frame(frame.to_bgr((width, height)))
+    return [upright(small, rotate=rotate) for rotate in (0, 90, 180, 270)]
 
 
 class RotationCheck:
@@ -52,9 +66,9 @@ class RotationCheck:
             self._due = now + self._wait
         if now < self._due:
             return None
-        image = frame.to_bgr()
-        frames = [frame, *(_turned_in_place(image, rotate) for rotate in (90, 180, 270))]
-        scores = [found.faces[:, SCORE].max(initial=0) for found in detector.runner.read(frames)]
+        searches = list(map(Search, _four_ways(frame, detector.runner.stream is not None)))
+        all_found = detector.runner.search(searches, lambda face, quality: False)
+        scores = [found.faces[:, SCORE].max(initial=0) for found in all_found]
         best = int(np.argmax(scores))
         rotate = 90 * best if scores[best] >= max(_MIN_SCORE, scores[0] + _MIN_LEAD) else 0
         self._streak = self._streak + 1 if rotate == self._candidate else 1

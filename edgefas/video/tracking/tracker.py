@@ -4,13 +4,15 @@ import itertools
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgefas.backends.base import Search
 from edgefas.detector import Detector
 from edgefas.pipeline.boxes import BOX, SCORE, overlaps
 from edgefas.pipeline.frames import Frame
@@ -18,9 +20,16 @@ from edgefas.pipeline.scores import FaceScores
 from edgefas.results import Face, Hint, Verdict
 from edgefas.video.events import TrackEvent
 from edgefas.video.tracking.appearance import Appearance, Likeness
-from edgefas.video.tracking.liveness import ENDED, FROZEN, STALE_SECONDS, TrackLiveness
-from edgefas.video.tracking.patches import Box
+from edgefas.video.tracking.liveness import (
+    ENDED,
+    FROZEN,
+    REST_SECONDS,
+    STALE_SECONDS,
+    TrackLiveness,
+)
+from edgefas.video.tracking.motion import MotionCheck
 from edgefas.video.tracking.stillness import Stillness
+from edgefas.video.zones import Zone
 
 LOST_SECONDS = 1.0
 MAX_FRAME_INTERVAL = 2.5
@@ -28,19 +37,20 @@ MAX_FRAME_INTERVAL = 2.5
 _GAP_FRAMES = 2.5
 _RENEW_SECONDS = 0.3
 _PENALTY_SECONDS = 30
-_LOCATE_SECONDS = 0.15
-_REST_SECONDS = 0.05
-"""While live tracks need the slow second stage for each frame, frames are judged this far apart."""
-_MAX_DRIFT = 0.06
-"""How far a face may move between two runs of the locator, in face sizes."""
+SEARCH_SECONDS = 0.29
+"""While there are tracks, the whole frame is searched for newcomers this often."""
+_EMPTY_SECONDS = 0.49
+"""An empty scene is searched this often even if nothing moves."""
+_STEADY_SECONDS = 0.5
+"""A track that is not live has settled when its frames have had one result for this long."""
+_MAX_DRIFT = 0.1
+"""How far a face may be expected to move, in face sizes, before it has to be located again."""
+_PREDICT_SECONDS = 0.15
 _MIN_OVERLAP = 0.2
 _SAME_FACE_OVERLAP, _SAME_FACE_SECONDS = 0.5, 0.25
 """After a larger jump or a longer absence, a track may have passed to another face."""
 _MIN_SIGHTINGS = 2
 _HINT_SECONDS, _HINT_FRAMES = 1.0, 60
-
-FaceFilter = Callable[[Box, tuple[int, int]], bool]
-"""Takes a face's box and its frame's width and height, and says whether to follow the face."""
 
 
 class Sighting(NamedTuple):
@@ -77,6 +87,8 @@ class TrackState:
     appearance: Appearance = field(default_factory=Appearance)
     changes: int = 0
     locator_score: float = 0
+    steady: tuple[Verdict, str | None] | None = None
+    steady_since: float = math.inf
     hints: deque[tuple[float, Hint]] = field(default_factory=lambda: deque(maxlen=_HINT_FRAMES))
 
     def hint(self, verdict: Verdict, reason: str | None) -> Hint | None:
@@ -98,8 +110,20 @@ class TrackState:
             self.outcome = verdict
         while self.hints and now - self.hints[0][0] > _HINT_SECONDS:
             self.hints.popleft()
-        if hint := self.last.face.hint:
-            self.hints.append((now, hint))
+        face = self.last.face
+        if face.hint:
+            self.hints.append((now, face.hint))
+        if (face.verdict, face.reason) != self.steady:
+            self.steady, self.steady_since = (face.verdict, face.reason), now
+
+    def is_settled(self, now: float) -> bool:
+        """Return whether a few more frames like the last one would change nothing."""
+        verdict, reason = self.liveness.verdict(now)
+        if np.abs(self.velocity).max() * (now - self.located_at) > _MAX_DRIFT * self.located_box[2]:
+            return False
+        if self.last.face.is_live:
+            return self.liveness.is_full and (verdict is Verdict.LIVE or reason == FROZEN)
+        return verdict is not Verdict.LIVE and now - self.steady_since >= _STEADY_SECONDS
 
     def restart(self) -> None:
         """Make the track earn `live` again from nothing, since its face is another one."""
@@ -108,7 +132,7 @@ class TrackState:
 
     def expected_box(self, now: float) -> NDArray[np.float64]:
         """Return where the face should be now, from where it was found and how it moved."""
-        shift = self.velocity * min(now - self.located_at, _LOCATE_SECONDS)
+        shift = self.velocity * min(now - self.located_at, _PREDICT_SECONDS)
         return self.located_box + shift * (1, 1, 0, 0)
 
     def take_due_event(self, now: float) -> bool:
@@ -137,17 +161,23 @@ class CameraTracker:
     Args:
         camera: The name that its events carry.
         detector: Judges the faces. It may be replaced between frames.
-        face_filter: Faces that it turns down are ignored, as if they were not in the frame.
+        zone: Faces outside it are ignored, as if they were not in the frame.
+        search_seconds: While there are tracks, how long to search only around them.
     """
 
     def __init__(
-        self, camera: str, detector: Detector, face_filter: FaceFilter | None = None
+        self,
+        camera: str,
+        detector: Detector,
+        zone: Zone | None = None,
+        search_seconds: float = SEARCH_SECONDS,
     ) -> None:
-        self._camera, self.detector, self._face_filter = camera, detector, face_filter
+        self._camera, self.detector, self._zone = camera, detector, zone
+        self._search_seconds, self._motion = search_seconds, MotionCheck()
         self._frame_size = 0, 0
         self._tracks: list[TrackState] = []
         self._numbers = itertools.count(1)
-        self._located_at = self._frame_at = self._scored_at = -math.inf
+        self._frame_at = self._checked_at = self._searched_at = -math.inf
         self._intervals: deque[float] = deque(maxlen=5)
         self._followed: list[TrackState] = []
         # These outlive a track, so that an attacker gains nothing by leaving and coming back.
@@ -166,49 +196,80 @@ class CameraTracker:
     def update(
         self, frame: Frame, now: float, found: Sequence[FaceScores] | None = None
     ) -> list[Face]:
-        """Judge the next frame, and add it to the tracks.
+        """Take the next frame: plan its search, do that, and add the result to the tracks.
 
         Args:
             frame: The frame, upright.
             now: When it was filmed.
-            found: The scores of all its faces, if the caller has them already.
+            found: The scores of all its faces that count, if the caller has them already.
 
         Returns:
             The results for the faces in this frame.
         """
-        if 0 < now - self._frame_at <= MAX_FRAME_INTERVAL:
-            self._intervals.append(now - self._frame_at)
-        self._frame_at = now
-        if frame.size != self._frame_size:  # Old boxes say nothing about who is where now.
-            self._frame_size, self._located_at = frame.size, -math.inf
-            for track in self._tracks:
-                track.restart()
-        skips_locator = found is None and self._may_skip_locator(now)
-        is_resting = skips_locator and self._may_rest(now)
-        if not is_resting:
-            self._scored_at = now
-        if skips_locator and not is_resting:
-            boxes = [track.expected_box(now) for track in self._followed]
-            scores = self.detector.scores(frame, boxes) if boxes else []
-            for track, item in zip(self._followed, scores, strict=True):
-                track.last = Sighting(track.number, self.detector.policy.judge(item), item)
-        elif not skips_locator:
-            found = self.detector.scores(frame) if found is None else found
-            self._associate([item for item in found if self._is_wanted(item)], now)
+        if found is not None:
+            self._advance(frame, now)
+        elif (search := self.plan(frame, now)) is not None:
+            (found,) = self.detector.search([search])
+        return self.add(frame, now, found)
+
+    def plan(self, frame: Frame, now: float) -> Search | None:
+        """Start on the next frame, and say what the networks must do. `add` has to follow.
+
+        Args:
+            frame: The frame, upright.
+            now: When it was filmed.
+
+        Returns:
+            The search to do, or None if the last results still stand.
+        """
+        self._advance(frame, now)
+        is_wanted = partial(self._zone.holds, size=frame.size) if self._zone else None
+        if self._may_rest(frame, now):
+            return None
+        self._checked_at, waited = now, now - self._searched_at
+        if not self._tracks:
+            has_moved = self._motion.has_moved(frame, self.detector.policy.min_face_size)
+            if not has_moved and waited < _EMPTY_SECONDS:
+                return None
+        elif waited < self._search_seconds and len(self._followed) == len(self._tracks):
+            return Search(frame, [t.expected_box(now).tolist() for t in self._tracks], is_wanted)
+        self._searched_at = now
+        return Search(frame, (), is_wanted)
+
+    def add(self, frame: Frame, now: float, found: Sequence[FaceScores] | None) -> list[Face]:
+        """Add the frame that was just planned to the tracks.
+
+        Args:
+            frame: That frame.
+            now: When it was filmed.
+            found: The result of its search, or None if it needed none.
+
+        Returns:
+            The results for the faces in this frame.
+        """
+        if found is not None:
+            self._associate(found, now)
         for track in self._followed:
-            likeness = track.appearance.compare(frame, track.last.face.box, now, self._interval())
-            if likeness is Likeness.OTHER:
-                track.restart()
-            elif likeness is Likeness.HIDDEN:
-                track.liveness.restart()
-            if not is_resting:  # A frame that was not judged can end `live`, but never renew it.
+            if found is not None:
+                likeness = track.appearance.compare(frame, track.last.face.box, now)
+                if likeness is Likeness.OTHER:
+                    track.restart()
+                elif likeness is Likeness.HIDDEN:
+                    track.liveness.restart()
+            # A frame that was not judged may count against a track, but never for it.
+            if found is not None or not track.last.face.is_live:
                 self._add_to_liveness(track, frame, now)
             track.note_frame(now)
         return [track.last.face for track in self._followed]
 
-    def _is_wanted(self, scores: FaceScores) -> bool:
-        x, y, width, height = scores.face[BOX]
-        return not self._face_filter or self._face_filter((x, y, width, height), self._frame_size)
+    def _advance(self, frame: Frame, now: float) -> None:
+        if 0 < now - self._frame_at <= MAX_FRAME_INTERVAL:
+            self._intervals.append(now - self._frame_at)
+        self._frame_at = now
+        if frame.size != self._frame_size:  # Old boxes say nothing about who is where now.
+            self._frame_size, self._searched_at, self._checked_at = frame.size, -math.inf, -math.inf
+            for track in self._tracks:
+                track.restart()
 
     def _interval(self) -> float:
         """Return the usual time between frames. One long gap does not change it."""
@@ -221,27 +282,12 @@ class CameraTracker:
     def _carried_penalty(self, now: float) -> float:
         return self._penalty if now < self._penalty_until else 0
 
-    def _may_skip_locator(self, now: float) -> bool:
-        waited = now - self._located_at
-        if waited >= _LOCATE_SECONDS or len(self._followed) < len(self._tracks):
-            return False
-        # Only the locator gives the landmarks that an aligned view needs.
-        aligns = any(stage.description.views.align for stage in self.detector.bundle.stages)
-        for track in self._followed:
-            drift = np.abs(track.velocity).max() * waited / track.located_box[2]
-            is_changing = track.last.face.is_live != (
-                track.liveness.verdict(now)[0] is Verdict.LIVE
-            )
-            if aligns or is_changing or track.sightings <= _MIN_SIGHTINGS or drift > _MAX_DRIFT:
-                return False
-        return True
-
-    def _may_rest(self, now: float) -> bool:
-        """Return whether this frame needs only the check for a swapped face."""
-        is_unclear = self.detector.policy.needs_second_stage
-        return now - self._scored_at < _REST_SECONDS and all(
-            face.is_live and is_unclear(scores._replace(second=None))
-            for _, face, scores in self.sightings
+    def _may_rest(self, frame: Frame, now: float) -> bool:
+        """Return whether the last results stand for this frame, since no face has changed."""
+        return (
+            now - self._checked_at <= REST_SECONDS
+            and all(track in self._followed and track.is_settled(now) for track in self._tracks)
+            and all(track.appearance.is_unchanged(frame, now) for track in self._followed)
         )
 
     def _add_to_liveness(self, track: TrackState, frame: Frame, now: float) -> None:
@@ -251,8 +297,7 @@ class CameraTracker:
         liveness.max_gap = self._allowed_gap(STALE_SECONDS)
         if face.is_live:
             stillness.update(frame, face.box, now)
-            can_renew = track.located_at == now and stillness.is_moving(now)
-            is_needed = liveness.needs_confirmation(now, can_renew)
+            is_needed = liveness.needs_confirmation(now, stillness.is_moving(now))
             if is_needed and not policy.is_confirmed(scores):
                 (scores,) = self.detector.confirm(frame, [scores])
                 track.last = Sighting(track.number, face := policy.judge(scores), scores)
@@ -261,11 +306,7 @@ class CameraTracker:
                     self._confirm_all_until = now + _PENALTY_SECONDS
         if face.is_live:
             liveness.add_live(
-                face,
-                now,
-                stillness.moved_at,
-                is_confirmed=policy.is_confirmed(scores),
-                is_located=track.located_at == now,
+                face, now, stillness.moved_at, is_confirmed=policy.is_confirmed(scores)
             )
         else:
             liveness.add_other(face, now)
@@ -291,7 +332,7 @@ class CameraTracker:
         lost = [
             t.liveness.balance for t in self._tracks if t.liveness.has_spoofed and t not in matched
         ]
-        self._located_at, self._followed = now, []
+        self._followed = []
         for index, (item, box) in enumerate(zip(scores, boxes, strict=True)):
             track, overlap = matches.get(index, (None, 0))
             number = track.number if track else next(self._numbers)
@@ -348,7 +389,7 @@ class CameraTracker:
         lost = [track for track in self._tracks if end_all or now - track.located_at > allowed]
         for track in lost:
             self._tracks.remove(track)
-            self._located_at = -math.inf
+            self._searched_at = self._checked_at = -math.inf
             self._followed = [other for other in self._followed if other is not track]
             # Only a track's own spoofs prolong the penalty. Otherwise passers-by would hand it on
             # for ever.

@@ -4,7 +4,6 @@ import time
 import tracemalloc
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -26,6 +25,7 @@ POLICY = Policy(Gates(), [LIMITS], [GaussianName(name="live", live=True)])
 KINDS = {"L": (3, 50), "S": (-3, 50), "?": (0, 50), "U": (3, 500), "N": (np.nan, 50)}
 TEXTURE = cv2.resize(np.random.default_rng(0).integers(0, 255, (12, 90), np.uint8), (900, 120))
 FRAMES = [as_frame(np.roll(TEXTURE, shift, 1)) for shift in range(7)]
+EMPTY = as_frame(np.zeros_like(TEXTURE))
 
 
 def scores(kind, index, x=0):
@@ -37,17 +37,16 @@ def scores(kind, index, x=0):
 class Scripted:
     """A detector whose answers are given, so that any run of verdicts can be played."""
 
-    bundle = SimpleNamespace(stages=())
-
     def __init__(self, second=None):
         """`second` gives the second stage's letter for a frame's index."""
         self.policy = replace(POLICY, second=second and POLICY)
         self._second, self.index, self.faces = second, 0, []
-        self.located, self.confirmed = [], []
+        self.judged, self.located, self.confirmed = [], [], []
 
-    def scores(self, frame, boxes=None):
-        self.located += [self.index] * (boxes is None)
-        return self.faces if boxes is None else self.faces or [scores("L", self.index)]
+    def search(self, searches):
+        self.judged.append(self.index)
+        self.located += [self.index] * (not searches[0].near)
+        return [self.faces]
 
     def confirm(self, frame, faces):
         self.confirmed.append(self.index)
@@ -55,7 +54,7 @@ class Scripted:
 
 
 def play(script, rate=30, place=lambda index: 0, detector=None):
-    """A letter for each frame. A space is a frame with no face, where any box would read live."""
+    """A letter for each frame. A space is a frame with no face."""
     detector = detector or Scripted()
     tracker, events = CameraTracker("door", detector), []
     for index, kind in enumerate(script):
@@ -63,7 +62,7 @@ def play(script, rate=30, place=lambda index: 0, detector=None):
         events += tracker.changes(now, now)  # A camera's time goes on between its frames.
         detector.index = index
         detector.faces = [] if kind == " " else [scores(kind, index, place(index))]
-        tracker.update(FRAMES[index % len(FRAMES)], now)
+        tracker.update(EMPTY if kind == " " else FRAMES[index % len(FRAMES)], now)
         events += tracker.changes(now, now)
     return events
 
@@ -210,27 +209,45 @@ def test_a_face_that_blinks_in_and_out_is_one_track():
 
 def test_a_live_track_that_needs_the_second_stage_rests_but_a_photograph_still_ends_it():
     class Unsure(Scripted):
-        def scores(self, frame, boxes=None):
-            first = [face._replace(logit=0) for face in super().scores(frame, boxes)]
-            return self.confirm(frame, first)
+        def search(self, searches):
+            first = [face._replace(logit=0) for face in super().search(searches)[0]]
+            return [self.confirm(None, first)]
 
     for swap in range(60, 66):
         detector = Unsure(lambda index, swap=swap: "L" if index < swap else "S")
         events = play("L" * 90, detector=detector)
-        assert len([index for index in detector.confirmed if 30 <= index < 60]) <= 20
+        assert len([index for index in detector.confirmed if 30 <= index < 60]) == 10
         assert 1.5 < max(live_times(events)) < swap / 30
         ended = next(e for e in events if e.position > 1 and e.verdict != "live")
-        assert ended.position <= (swap + 3) / 30
+        assert ended.position <= (swap + 2) / 30
 
 
-def test_the_locator_rests_only_while_faces_stay_put():
-    for speed, min_runs, max_runs in ((0, 50, 75), (20, 300, 300)):
+@pytest.mark.parametrize("kind", "LS?")
+def test_a_settled_track_is_judged_ten_times_a_second_unless_it_moves_fast(kind):
+    for speed, judged in ((0, 90), (20, 270)):
         play(
-            "L" * 300,
-            place=lambda i, speed=speed: speed * (i % 2),
-            detector=(detector := Scripted()),
+            kind * 300, place=lambda i, speed=speed: speed * (i % 2), detector=(seen := Scripted())
         )
-        assert min_runs <= len(detector.located) <= max_runs
+        assert len([index for index in seen.judged if index >= 30]) == judged
+        assert set(np.diff(seen.located)) <= {9, 10, 11}
+
+
+@pytest.mark.parametrize("rate", [8, 12, 15, 24, 25, 30, 60])
+@pytest.mark.parametrize("then", "S?U")
+def test_resting_never_delays_the_end_of_live(then, rate):
+    """The pixels give no sign of the swap, so only the networks can notice it."""
+
+    def last_live(script, judges_all):
+        tracker, live = CameraTracker("", detector := Scripted()), []
+        for index, kind in enumerate(script):
+            detector.faces = [scores(kind, index)]
+            tracker.update(FRAMES[index % 7], index / rate, detector.faces if judges_all else None)
+            live += [index] * (tracker.in_view[0].liveness.verdict(index / rate)[0] == "live")
+        return live[-1]
+
+    for swap in range(rate, rate + rate // 10 + 1):
+        script = "L" * swap + then * (rate // 2 + 1)
+        assert swap - 1 <= last_live(script, False) <= last_live(script, True)
 
 
 def test_memory_is_flat_over_100_000_frames_of_short_lived_faces():
