@@ -137,6 +137,11 @@ class CpuBackend(Backend):
             self.candidates(stage, {"int8": "int8", "fp32": "fp32"})[0] for stage in self._setups
         )
         self.device = describe_cpu()
+        # Loading a network takes a few times its size in memory, so the largest goes first.
+        self._backbones = [
+            setup.shared.get(Session, stage.backbone, variant, setup.threads)
+            for stage, variant in zip(self._setups[::-1], self.variants[::-1], strict=True)
+        ][::-1]
         self._locate = CpuLocator(
             setup.locator,
             setup.min_face_size,
@@ -144,10 +149,6 @@ class CpuBackend(Backend):
             setup.threads,
             setup.shared,
         )
-        self._backbones = [
-            setup.shared.get(Session, stage.backbone, variant, setup.threads)
-            for stage, variant in zip(self._setups, self.variants, strict=True)
-        ]
 
     def read(self, frames: Sequence[Frame]) -> list[ViewScores]:
         """Find and score the faces of one frame after another."""
