@@ -47,7 +47,7 @@ def _with_opencv(
 def main(
     manifests: list[Path],
     model: Annotated[Path | None, typer.Option(help="By default, the starter.")] = None,
-    frames: Annotated[int, typer.Option(help="How many, spread over cameras and labels.")] = 420,
+    frames: Annotated[int, typer.Option(help="How many, spread over cameras and labels.")] = 280,
     split: str = "test",
 ) -> None:
     """Print how many faces get the Detector's verdict and reason, and each one that does not."""
@@ -68,7 +68,8 @@ def main(
             return codes[0][0], codes[1][0]
         return found["verdict"][0], found["reason"][0]
 
-    counts, errors, seconds = Counter[str](), [], np.zeros(2)
+    counts, seconds = Counter[str](), np.zeros(2)
+    errors: list[list[tuple[float, float]]] = [[] for _ in stages]
     for sample in samples:
         frame = np.ascontiguousarray(read_sample(sample))
         start = time.process_time()
@@ -77,9 +78,11 @@ def main(
         rows = pipeline.run(["verdict", "reason", "live_probability", "box"], {"frame": frame})
         seconds += middle - start, time.process_time() - middle
         counts["frames with as many faces"] += len(faces) == len(rows[0])
-        for face, verdict, reason, probability, box in zip(faces, *rows, strict=False):
+        judged = zip(faces, detector.scores(frame), *rows, strict=False)
+        for face, scores, verdict, reason, probability, box in judged:
             counts.update(["faces", f"faces called {face.verdict}"])
-            errors.append((abs(probability - face.live_probability), abs(box - face.box).max()))
+            error = abs(probability - face.live_probability), abs(box - face.box).max()
+            errors[bool(scores.second)].append(error)
             for name, codes in (("pipeline", (verdict, reason)), ("parts", by_parts(frame, box))):
                 theirs = VERDICTS[codes[0]], REASONS[codes[1]]
                 counts[f"same verdict, {name}"] += theirs[0] == face.verdict
@@ -90,7 +93,10 @@ def main(
     print(f"{len(samples)} frames of {len({sample.source for sample in samples})} cameras")
     for name, count in sorted(counts.items()):
         print(f"{name}: {count}")
-    print("Largest error of the probability, and of the box in pixels:", np.max(errors, 0))
+    for stage, found in enumerate(errors, 1):
+        of_probability, of_box = np.max([(0, 0), *found], 0)
+        print(f"Stage {stage} decided {len(found)} faces.", end=" ")
+        print(f"Largest errors: probability {of_probability:.5f}, box {of_box:.5f} px")
     print("CPU ms a frame, Detector and pipeline:", (1000 * seconds / len(samples)).round(1))
 
 
