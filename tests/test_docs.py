@@ -33,9 +33,8 @@ def test_the_python_in_the_readme_and_the_api_page_runs(tmp_path, monkeypatch, c
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(
-            r"^#+ (.+)", (page.parent / target if target else page).read_text(), re.M
-        )
+        text = (page.parent / target if target else page).read_text(errors="replace")  # A picture.
+        headings = re.findall(r"^#+ (.+)", text, re.M)
         assert anchor in [
             "",
             *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),
