@@ -185,7 +185,8 @@ class Kit:
         (rows,) = graph.loop(count, True, judge_face, (none, ["judged", _STATE + _QUALITY]))
         quality = rows.then("Slice", [_STATE], [_STATE + _QUALITY], [1])
         results = State.unpack(rows).outputs() | outputs
-        return graph.finish(results | {"quality": (quality, ["faces", _QUALITY])}, self._metadata())
+        results["quality"] = quality, ["faces", _QUALITY]
+        return graph.finish(results, self._metadata())
 
     def locator_part(self) -> bytes:
         """Return the locator alone, with its boxes decoded but their overlaps not removed."""
