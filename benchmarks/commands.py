@@ -9,9 +9,10 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-import av
 import typer
 
+from benchmarks.media import enlarged_jpeg, repeated_clip
+from edgefas.pipeline.frames import as_frame
 from edgefas.pipeline.images import list_files
 
 
@@ -28,25 +29,17 @@ def _run(title: str, *arguments: object) -> None:
     print(f"{title}: {outcome}{f', status {process.returncode}' * bool(status)}", flush=True)
 
 
-def _repeated(video: Path, target: Path, frames: int) -> Path:
-    with av.open(str(video)) as source, av.open(str(target), "w") as output:
-        stream = output.add_stream("libx264", 30, {"preset": "veryfast", "tune": "zerolatency"})
-        assert isinstance(stream, av.VideoStream)
-        pictures = list(itertools.islice(source.decode(video=0), 100))
-        stream.codec_context.width, stream.codec_context.height = (
-            pictures[0].width,
-            pictures[0].height,
-        )
-        for picture in itertools.islice(itertools.cycle(pictures + pictures[::-1]), frames):
-            pixels = picture.to_ndarray(format="yuv420p")
-            output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "yuv420p")))  # type: ignore[arg-type]
-        output.mux(stream.encode())
-    return target
+def _folder_of(files: list[Path], count: int, folder: Path) -> Path:
+    folder.mkdir()
+    for number, file in enumerate(itertools.islice(itertools.cycle(files), count)):
+        (folder / f"{number}{file.suffix}").symlink_to(file)
+    return folder
 
 
 def main(
     photos: Annotated[Path, typer.Argument(help="A folder of photographs.")],
     video: Annotated[Path, typer.Argument(help="A clip with people in it.")],
+    usual: Annotated[int, typer.Option(help="The usual number of photographs or frames.")] = 100,
 ) -> None:
     """Print each command's time and peak memory."""
     files = list_files([photos.absolute()])
@@ -54,16 +47,20 @@ def main(
     _run("doctor", "doctor")
     _run("predict, 1 photograph", "predict", files[0])
     with tempfile.TemporaryDirectory() as scratch:
-        for count in (300, 3000):
-            folder = Path(scratch, str(count))
-            folder.mkdir()
-            for number, file in enumerate(itertools.islice(itertools.cycle(files), count)):
-                (folder / f"{number}{file.suffix}").symlink_to(file)
-            clip = _repeated(video, folder.with_suffix(".mp4"), count)
+        for count in (usual, 10 * usual):
+            folder = _folder_of(files, count, Path(scratch, str(count)))
+            clip = repeated_clip(video, folder.with_suffix(".mp4"), count)
             _run(f"predict, {count} photographs", "predict", folder)
             _run(f"scan, {count} photographs", "scan", folder, "-o", f"{folder}.parquet")
             _run(f"stream, {count} frames", "stream", clip)
             _run(f"scan, {count} frames", "scan", clip, "-o", f"{clip}.parquet")
+        for megapixels in (1.2, 12):
+            copies = [Path(scratch, f"{megapixels}-{n}.jpg") for n in range(min(len(files), 10))]
+            for copy, file in zip(copies, files, strict=False):
+                copy.write_bytes(enlarged_jpeg(as_frame(file).to_bgr(), megapixels))
+            folder = _folder_of(copies, usual, Path(scratch, f"{megapixels}-megapixels"))
+            title = f"scan, {usual} photographs of {megapixels} megapixels"
+            _run(title, "scan", folder, "-o", f"{folder}.parquet")
 
 
 if __name__ == "__main__":

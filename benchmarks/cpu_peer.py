@@ -107,4 +107,4 @@ def fastest_peer(models: Path, frame: NDArray[np.uint8]) -> CpuPeer:
     setups = itertools.product(threads, threads, (True, False))
     peers = {str(setup): CpuPeer(models, *setup) for setup in setups}
     times = race({name: partial(peer, frame) for name, peer in peers.items()}, 0, rounds=2)
-    return peers[min(times, key=times.__getitem__)]
+    return peers[min(times, key=lambda name: times[name].median)]

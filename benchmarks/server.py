@@ -1,4 +1,4 @@
-"""Measures the server: its rate beside predict_batch, overload, recordings and memory."""
+"""Measures the server: its rate beside predict_batch, latency, overload, recordings and memory."""
 
 import asyncio
 import json
@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Annotated
@@ -21,11 +22,16 @@ import psutil
 import typer
 
 import edgefas
+from benchmarks.media import enlarged_jpeg, repeated_clip
+from benchmarks.race import Mean, describe
 from edgefas._helpers.processor import worker_count
 from edgefas.bundle import STARTER
 from edgefas.diagnostics.scenes import Scenes
+from edgefas.diagnostics.timing import time_calls
+from edgefas.pipeline.frames import as_frame
 from edgefas.pipeline.images import reuse_decoding_memory
 from edgefas.server.uploads import MAX_REQUESTS
+from edgefas.server.verifier import MAX_SECONDS
 
 _RECORDINGS = 4
 app = typer.Typer(add_completion=False)
@@ -89,6 +95,23 @@ def _seconds_for(port: int, path: str, body: bytes | None = None) -> float:
 
 
 @app.command()
+def routes(photo: Path, video: Path, seconds: float = 3) -> None:
+    """Time /v1/predict and /v1/verify on an upload of usual size, and on ten times as much."""
+    picture = as_frame(photo).to_bgr()
+    uploads = [("predict", f"{n} megapixels", enlarged_jpeg(picture, n)) for n in (1.2, 12)]
+    with tempfile.TemporaryDirectory() as folder:
+        for frames in (3 * MAX_SECONDS, 30 * MAX_SECONDS):
+            clip = repeated_clip(video, Path(folder, f"{frames}.mp4"), frames)
+            uploads.append(("verify", f"{frames} frames", clip.read_bytes()))
+    with _serving() as (_, port):
+        for route, size, body in uploads:
+            call = partial(_seconds_for, port, f"/v1/{route}", body)
+            mean = Mean(time_calls(call, seconds, at_least=3, warm_ups=1))
+            case = f"{route}, {size}, {len(body) / 1e6:.1f} MB"
+            print(f"{case}: {describe(mean)} over {len(mean.times)} requests", flush=True)
+
+
+@app.command()
 def verify(video: Path) -> None:
     """Time /v1/verify on a video, and /v1/predict alone and while recordings wait in line."""
     recording = video.read_bytes()
@@ -96,18 +119,18 @@ def verify(video: Path) -> None:
     with _serving() as (server, port), ThreadPoolExecutor(_RECORDINGS) as clients:
         _seconds_for(port, "/v1/verify", recording)  # The first one warms the server up.
         used = sum(server.cpu_times()[:2])
-        alone = statistics.median(_seconds_for(port, "/v1/verify", recording) for _ in range(5))
+        alone = Mean([1000 * _seconds_for(port, "/v1/verify", recording) for _ in range(5)])
         used = (sum(server.cpu_times()[:2]) - used) / 5
-        print(f"verify: {1000 * alone:.0f} ms, and {1000 * used:.0f} ms of CPU time")
-        idle = statistics.median(_seconds_for(port, "/v1/predict", jpeg) for _ in range(50))
+        print(f"verify: {describe(alone)}, and {1000 * used:.0f} ms of CPU time")
+        idle = Mean([1000 * _seconds_for(port, "/v1/predict", jpeg) for _ in range(50)])
         line = [
             clients.submit(_seconds_for, port, "/v1/verify", recording) for _ in range(_RECORDINGS)
         ]
         busy = []
         while not all(request.done() for request in line):
-            busy.append(_seconds_for(port, "/v1/predict", jpeg))
+            busy.append(1000 * _seconds_for(port, "/v1/predict", jpeg))
         print(
-            f"predict: {1000 * idle:.1f} ms alone, and {1000 * statistics.median(busy):.1f} ms "
+            f"predict: {describe(idle)} alone, and {describe(Mean(busy))} "
             f"during {len(line)} recordings, which took {max(r.result() for r in line):.1f} s"
         )
 
