@@ -91,7 +91,10 @@ def bench(
         hardware.add(detector.runner.device)
         start, resident = timing.cold_start(settings, scenes.frame("1080p", 1))
         log.info(
-            "%s in %s on %s: cold start %.2f s, %.0f MB resident.", *ran.values(), start, resident
+            "%s in %s on %s: cold start %.2f s, %.0f MB at its peak.",
+            *ran.values(),
+            start,
+            resident,
         )
         for frame_size, count, frames, place in cases if json else track(cases, "Timing"):
             frame = scenes.frame(frame_size, count)

@@ -25,8 +25,10 @@ started = time.perf_counter()
 import edgefas, numpy
 edgefas.Detector(**json.loads(sys.argv[1])).predict(numpy.load(sys.argv[2]))
 seconds = time.perf_counter() - started
-import psutil
-print(json.dumps([seconds, psutil.Process().memory_info().rss / 1e6]))
+# getrusage would give the parent's peak, if that is higher.
+with open("/proc/self/status") as status:
+    kibibytes = int(status.read().partition("VmHWM:")[2].split()[0])
+print(json.dumps([seconds, kibibytes * 1024 / 1e6]))
 """
 
 
@@ -149,7 +151,7 @@ def cold_start(settings: dict[str, Any], frame: NDArray[np.uint8]) -> tuple[floa
         frame: The first frame that it judges.
 
     Returns:
-        The seconds from the import to the first verdict, and the resident memory in megabytes.
+        The seconds from the import to the first verdict, and the peak resident memory in megabytes.
 
     Raises:
         Error: The new process failed.
