@@ -211,7 +211,8 @@ class Kit:
             first = State.unpack(graph.input("state", FLOAT, ["faces", _STATE]))
             return graph.finish(self._second(pixels, place, first).outputs(), self._metadata())
         state, quality = self._first(pixels, place)
-        outputs = state.outputs() | {"quality": (quality, ["faces", _QUALITY])}
+        outputs = state.outputs()
+        outputs["quality"] = quality, ["faces", _QUALITY]
         if self.bundle.second:
             outputs["needs_second"] = state.is_in_doubt().to(INT32), ["faces"]
             outputs["state"] = state.pack(), ["faces", _STATE]
