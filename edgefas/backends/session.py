@@ -19,7 +19,8 @@ from edgefas.graphs.networks import Network, Variant
 # Our networks are too small to gain from more threads.
 _MAX_THREADS = 4
 _IS_ARM = platform.machine() in ("aarch64", "arm64")
-_HAS_ATTENTION = Version(onnxruntime.__version__).release >= (1, 23)
+# 1.23 has the operator too, but lacks other kernels of its opset. This one is known to work.
+_HAS_ATTENTION = Version(onnxruntime.__version__).release >= (1, 32)
 
 
 def _fault(step: str, error: Exception) -> Error:

@@ -69,7 +69,7 @@ def use_standard_attention(model: onnx.ModelProto) -> None:
     """Replace each MultiHeadAttention with ONNX's Attention, which does not copy the heads apart.
 
     Args:
-        model: Any variant. It is changed in place, and then needs ONNX Runtime 1.23 if it had any.
+        model: Any variant. It is changed in place, and needs opset 23 if it had any.
     """
     nodes = [node for node in model.graph.node if node.op_type == "MultiHeadAttention"]
     for node in nodes:
