@@ -16,12 +16,12 @@ from edgefas.pipeline.refit import FADE, Exemplars, Refit, directions
 
 
 def with_refit(stage, seed):
-    """Two live exemplars and an attack's, so wide that every face lies where their lifts fade."""
+    """Two live exemplars and an attack's, so wide that most faces lie where their lifts fade."""
     rng, cases = np.random.default_rng(seed), []
     for views in range(1, len(stage.gaussians) + 1):
         centres = directions(rng.normal(0, 1, (3, views, stage.description.features)))
         lifts = np.array([[3, 1, 0.2], [4, 2, 0.4], [-1, 0, 0]]) * views
-        cases.append(Exemplars.of(centres, np.full((3, views), 1.25), lifts))
+        cases.append(Exemplars.of(centres, np.full((3, views), 1.12), lifts))
     refit = Refit(tuple(cases), stage.description.live_gaussians)
     return replace(stage.changed(is_refitted=True), refit=refit)
 

@@ -38,6 +38,14 @@ def test_bundle_2(stored):
     assert [len(attacks) for attacks in detector.bundle.second.known_attacks] == [9, 9]
 
 
+def test_bundle_2_calibrated(stored):
+    """The same toy, with three made-up exemplars for each number of views."""
+    detector = edgefas.Detector(stored / "bundle-2-calibrated.edgefas", "cpu")
+    (scores,) = detector.scores(golden_inputs(256)[0], [(88, 88, 80, 80)])
+    found = scores.logit, scores.face_logit, scores.distance
+    assert found == pytest.approx((5.46, 4.33, 278), rel=0.03)
+
+
 def test_review_store_1(stored):
     store = ReviewStore.create(stored / "reviews-1")
     assert store.entries(False, 9) + store.entries(True, 9) == [

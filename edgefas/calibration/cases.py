@@ -2,7 +2,7 @@
 
 The last stage decides, so its thresholds are the ones that follow the site. They are set on all
 faces, since that stage also confirms tracks that the first finds clear. The first of two stages
-only routes: it may be made to pass more faces on to the second, and never to let more in.
+only routes: its thresholds may pass more faces on to the second, and never let more in.
 """
 
 from collections.abc import Callable, Iterable

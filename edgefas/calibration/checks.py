@@ -158,7 +158,8 @@ class Baseline:
     def on_remembered(self, bundle: Bundle) -> Iterator[Check]:
         """Compare a result with the baseline on the faces that its last stage remembers.
 
-        The first of two stages needs no check, since a calibration never lets it call more live.
+        The first of two stages needs no check. Its thresholds never loosen, and its exemplars end
+        before the attacks that it remembers.
 
         Args:
             bundle: The result.

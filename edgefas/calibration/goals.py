@@ -43,7 +43,7 @@ class Goals(Schema):
 
     @property
     def learns(self) -> bool:
-        """Whether the last stage is refitted. Each other option makes only its own change."""
+        """Whether the stages learn the site. Each other option makes only its own change."""
         return self.adapt or not (self.sets_threshold or self.add_attacks)
 
     @property
