@@ -135,6 +135,50 @@ def test_another_face_in_the_same_box_has_to_earn_live_again(swap, rate):
     assert last.is_live and last.changes == 1 and number_of(last.best_picture) > swap
 
 
+@pytest.mark.parametrize("swap", range(30, 34))
+def test_a_photograph_ends_live_in_its_first_frame_even_if_that_was_to_be_skipped(swap):
+    detector = Scripted()
+    played = play(visit("L" * swap) + visit("S" * 3, 1, swap), tracker=edgefas.Tracker(detector))
+    assert live_frames(played)[-1] == swap - 1 and swap in detector.searched
+    assert len(set(range(21, 30)) & set(detector.searched)) == 3
+
+
+@pytest.mark.parametrize("arrival", range(30, 39))
+def test_a_newcomer_is_found_within_a_third_of_a_second(arrival):
+    played = play(visit("L" * arrival + "2" * 10))
+    assert len(played[-1]) == 2 and {len(tracks) for tracks in played[:arrival]} == {1}
+
+
+@pytest.mark.parametrize("noise", [0, 3, 12])
+def test_an_empty_scene_is_searched_twice_a_second_until_something_moves(noise):
+    rng, detector, frames = np.random.default_rng(0), Scripted(), []
+    for number in range(72):
+        image = frame(" " if number < 65 else "L", number)
+        green = frame(" ", 0)[..., 1] + rng.normal(0, noise, image.shape[:2])
+        green[40:88, 40:88] += 25 * (number >= 65)  # The smallest face, with little contrast.
+        image[..., 1] = green.clip(0, 255)
+        frames.append(image)
+    played = play(frames, tracker=edgefas.Tracker(detector))
+    assert detector.searched[:6] == [0, 15, 30, 45, 60, 66] and played[66]
+
+
+def test_a_hand_that_comes_to_rest_on_half_the_face_is_no_change_of_face():
+    frames = visit("L" * 60)
+    for number in range(30, 60):
+        frames[number][75:, :, 1] = frame("L", number, person=1)[75:, :, 1]
+    (track,) = play(frames)[-1]
+    assert track.is_live and not track.changes
+
+
+def test_another_face_with_the_same_shading_is_a_change_of_face():
+    shading = np.linspace(0, 190, 140).astype(np.uint8)[:, None]
+    frames = visit("L" * 30) + visit("L" * 9, person=1, start=30)
+    for image in frames:
+        image[..., 1] = image[..., 1] // 4 + shading
+    played = play(frames)
+    assert live_frames(played)[-1] == 29 and played[-1][0].changes == 1
+
+
 def test_a_passing_hand_interrupts_live_but_is_no_change_of_face():
     frames = visit("L" * 60)
     frames[30:32] = frame("?", 30, person=1), frame("?", 31, person=2)

@@ -24,9 +24,9 @@ _MIN_LIMIT, _MAX_LIMIT, _SUDDEN_FACTOR = 0.18, 0.35, 3
 _MIN_RECENT, _MAX_RECENT = 4, 10
 _SLOW_SECONDS = 0.09
 """Sightings that are further apart than this always have the largest limit."""
-_HALF_SHARE = 0.85
-"""Half a face fits another face more easily than a whole one, so it gets this share of a limit."""
-_MAX_GREY_CHANGE, _MAX_EARLIER_CHANGE = 0.1, 0.3
+_SHARE = 0.85
+"""Halves and earlier looks are more chances to fit another face, so they get less of the limit."""
+_MAX_GREY_CHANGE = 0.1
 _MAX_HIDDEN_SECONDS = 0.19
 _EARLIER_LOOKS, _EARLIER_SECONDS = 8, 0.25
 _HALF, _INNER = _SIDE // 2, slice(_MARGIN, -_MARGIN)
@@ -137,18 +137,23 @@ class Appearance:
     def _likeness(self, known: _Look, look: _Look, frame: Frame) -> Likeness | None:
         """Return None if nothing shows that it is the same face."""
         limit = self._limit(min(look.time, self._unlike_since) - known.time)
-        if (change := _change(known.face, look.detail)) > limit:
-            # A box may jitter or change its size while the pixels stay, so try the old box too.
-            in_place = _look(frame, known.box, look.time)
-            if (change := _change(known.face, in_place.detail)) > limit:
-                is_familiar = (
-                    _least_change_of_a_half(known, in_place) <= _HALF_SHARE * limit
-                    # A hazy face has so little detail that a quick turn changes all of it.
-                    or _change(known.grey[_INNER, _INNER], in_place.grey) <= _MAX_GREY_CHANGE
-                    or any(
-                        _change(e.face, look.detail) <= _MAX_EARLIER_CHANGE for e in self._earlier
-                    )
-                )
-                return Likeness.HIDDEN if is_familiar else None
+        # A box may jitter or change its size while the pixels stay, so try the old box too.
+        in_place = _look(frame, known.box, look.time)
+        change = min(_change(known.face, after.detail) for after in (in_place, look))
+        if change > limit:
+            return Likeness.HIDDEN if self._is_familiar(known, in_place, look, limit) else None
         self._recent.append(change)
         return Likeness.SAME
+
+    def _is_familiar(self, known: _Look, in_place: _Look, look: _Look, limit: float) -> bool:
+        """Return whether a face that has changed still shows something of the known one."""
+        if _least_change_of_a_half(known, in_place) <= _SHARE * limit:
+            return True
+        # A face that is uncovered stays where it was. Only one that was unseen may be elsewhere.
+        now = look if min(look.time, self._unlike_since) - known.time > _SLOW_SECONDS else in_place
+        if any(_change(earlier.face, now.detail) <= _SHARE * limit for earlier in self._earlier):
+            return True
+        # A hazy face has so little detail that a quick turn changes all of it. A turn does not
+        # start from rest within one frame, so the limit is at its largest by then.
+        grey = known.grey[_INNER, _INNER]
+        return limit == _MAX_LIMIT and _change(grey, in_place.grey) <= _MAX_GREY_CHANGE

@@ -12,6 +12,7 @@ from edgefas.pipeline.boxes import SCORE
 from edgefas.pipeline.frames import Frame, as_frame
 from edgefas.pipeline.locator import SMALL_FRAME
 from edgefas.video.sources.upright import upright
+from edgefas.video.tracking.motion import MotionCheck
 
 _LOOK_SECONDS = 0.25, 5.0
 """The first and the longest wait between two looks for a turned face, in seconds."""
@@ -45,6 +46,7 @@ class RotationCheck:
         self._due: float | None = None
         self._wait = _LOOK_SECONDS[0]
         self._candidate = self._streak = 0
+        self._motion = MotionCheck()
 
     def finish(self) -> None:
         """Stop looking, since the camera is upright."""
@@ -65,6 +67,10 @@ class RotationCheck:
         if self._due is None:
             self._due = now + self._wait
         if now < self._due:
+            return None
+        has_moved = self._motion.has_moved(frame, detector.policy.min_face_size)
+        if not (has_moved or self._candidate or is_live):  # The last look's answer still stands.
+            self._due = now + self._wait
             return None
         searches = list(map(Search, _four_ways(frame, detector.runner.stream is not None)))
         all_found = detector.runner.search(searches, lambda face, quality: False)
