@@ -19,12 +19,13 @@ import typer
 from numpy.typing import NDArray
 
 import edgefas
+from benchmarks.race import Mean, describe
 from edgefas.results import Verdict
 from edgefas.video.events import TrackEvent
 from edgefas.video.sources.clips import read_clip
 
 _Timed = list[tuple[float, NDArray[np.uint8]]]
-_JOINED_FRAMES, _JOINED_FPS = 30, 30
+_JOINED_FRAMES, _USUAL_FRAMES, _FPS = 30, 60, 30
 
 
 class _Video(NamedTuple):
@@ -84,9 +85,32 @@ def _report_joined(passed: list[Path], detector: edgefas.Detector) -> None:
     results: Counter[str] = Counter()
     for first, second in itertools.pairwise(starts):
         if first[0].shape == second[0].shape:
-            decision = edgefas.verify(first + second, detector, fps=_JOINED_FPS)
+            decision = edgefas.verify(first + second, detector, fps=_FPS)
             results[str(decision.reason or decision.verdict)] += 1
     print(f"Two videos joined: {dict(results)}")
+
+
+def _ticking(frames: list[NDArray[np.uint8]], ticks: list[float]) -> Iterator[NDArray[np.uint8]]:
+    for frame in frames:
+        ticks.append(time.process_time())
+        yield frame
+
+
+def _report_lengths(path: Path, detector: edgefas.Detector) -> None:
+    """Time a clip of the usual length and a longer one, by playing a video to and fro."""
+    start = [frame.to_bgr() for _, frame in itertools.islice(read_clip(path), _USUAL_FRAMES)]
+    for count in (_USUAL_FRAMES, 10 * _USUAL_FRAMES):
+        frames = list(itertools.islice(itertools.cycle(start + start[-2:0:-1]), count))
+        tracker, ticks = edgefas.Tracker(detector), list[float]()
+        for number, frame in enumerate(_ticking(frames, ticks)):
+            tracker.update(frame, number / _FPS)
+        updates, ticks = Mean((1000 * np.diff([*ticks, time.process_time()])).tolist()), []
+        decision = edgefas.verify(_ticking(frames, ticks), detector, fps=_FPS, read_all=True)
+        steps = Mean((1000 * np.diff([*ticks, time.process_time()])).tolist())
+        print(
+            f"{path.name} as {count} frames, CPU time a frame: Tracker {describe(updates)}; verify "
+            f"{describe(steps)}, {sum(steps.times) / 1000:.2f} s for {decision.frames} frames"
+        )
 
 
 def main(
@@ -127,6 +151,8 @@ def main(
         f"Tracker.update {1000 * update / count:.2f} ms"
     )
     _report_joined(passed, detector)
+    if passed:
+        _report_lengths(passed[0], detector)
 
 
 if __name__ == "__main__":
