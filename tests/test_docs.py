@@ -13,6 +13,7 @@ from typer.main import get_command
 from edgefas.diagnostics.scenes import demo_portrait
 from edgefas.review.store import ReviewStore
 from edgefas.tools.main import app
+from edgefas.video.config import load_site
 from tests.review.test_reviews import add
 from tests.training.test_trainer import toy
 from tests.video import rig
@@ -21,13 +22,42 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
 def test_the_python_in_the_readme_and_the_api_page_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     shutil.copy(demo_portrait(), "photo.jpg")
     for page in (ROOT / "README.md", ROOT / "docs" / "api.md"):
-        for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.S):
+        for code in blocks(page, "python"):
             exec(code, {})
     assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["live", "live"]
+
+
+@pytest.mark.parametrize(
+    ("name", "last_line"),
+    [
+        ("tutorial.md", r"Unlock for [01]\.\d\d s"),
+        ("kiosk.md", r"Busque más luz\."),
+        ("selfie.md", r"\{'live': True\}"),
+    ],
+)
+def test_the_python_in_a_guide_runs(name, last_line, clip, portrait, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for video in ("door.mp4", "selfie.mp4"):
+        Path(video).symlink_to(clip)
+    rig.write_video("dark.mp4", (image // 10 for image in rig.swaying(portrait, 15)))
+    (code,) = blocks(ROOT / "docs" / name, "python")
+    exec(code, {})
+    assert re.fullmatch(last_line, capsys.readouterr().out.splitlines()[-1])
+
+
+@pytest.mark.parametrize("name", ["tutorial.md", "commissioning.md"])
+def test_the_config_in_a_guide_loads(name, tmp_path):
+    (config,) = blocks(ROOT / "docs" / name, "yaml")
+    (path := tmp_path / "site.yaml").write_text(config)
+    assert list(load_site(path, [], {}).cameras) == ["door"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -65,16 +95,14 @@ def test_the_pycuda_example(real_gpu):
 
 
 def commands(page):
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text(), re.S))
-    return [
-        shlex.split(line) for line in blocks.splitlines() if line.startswith(("edgefas", "curl"))
-    ]
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [shlex.split(line) for line in lines if line.startswith(("edgefas", "curl"))]
 
 
 # These need a camera, a GPU, a cluster, or data or weights that are not ours, so only their
 # options are checked here. Other tests run the same commands on stand-ins.
 ELSEWHERE = re.compile(
-    r"rtsp://|nvargus|--engines|--gpu|--ray|=[A-Z]{3}|yunet|--recipe|TERMS|teacher"
+    r"rtsp://|nvargus|--config|--engines|--gpu|--ray|=[A-Z]{3}|yunet|--recipe|TERMS|teacher"
 )
 SHORT = toy({"precision": "fp32"})
 
@@ -87,10 +115,12 @@ def desk(tmp_path, monkeypatch, site, clip):
         Path(name).mkdir()
     for name in ("photo.jpg", "door.jpg", "photos/a.jpg"):
         shutil.copy(site / "live/0/1.jpg", name)
-    for name in ("door.mp4", "recordings/a.mp4"):
+    for name in ("door.mp4", "selfie.mp4", "recordings/a.mp4"):
         shutil.copy(clip, name)
     shutil.copytree(site, "site")
     Path("site/painted").rename("site/latex")
+    shutil.copytree("site/live/0", "check/live")
+    shutil.copytree("site/latex/0", "check/print")
     Path("footage").mkdir()
     for number, path in enumerate(site.glob("live/*/1.jpg")):
         shutil.copy(path, f"footage/{number}.jpg")
@@ -106,12 +136,15 @@ def test_the_commands_run(page, desk, cli, serve):
     for words in commands(page):
         if words[0] == "curl":
             asked = [word.replace("http://127.0.0.1:8000", server.url) for word in words]
-            (face,) = json.loads(subprocess.check_output([*asked, "--noproxy", "*"]))["faces"]
-            assert face["verdict"] == "live"
+            answer = json.loads(subprocess.check_output([*asked, "--noproxy", "*"]))
+            (judged,) = answer.get("faces", [answer])  # /v1/verify gives one decision.
+            assert judged["verdict"] == "live"
         elif ELSEWHERE.search(" ".join(words)):
             get_command(app).commands[words[1]].make_context(words[1], words[2:])
         elif words[1] == "serve":
             server = serve(*words[2:])
+        elif words[1] == "stream":  # It takes over the signals of the process that runs it.
+            assert "#1 live" in subprocess.check_output([sys.executable, "-m", *words], text=True)
         else:
             if checkpoint := next((word for word in words if word.endswith(".safetensors")), None):
                 cli("train", "site", "-o", checkpoint.removesuffix(".safetensors"), *SHORT)
