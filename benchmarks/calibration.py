@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import typer
@@ -86,7 +86,7 @@ def _total(rows: Iterable[list[_Count]], column: str) -> str:
     return f"{total} ({' to '.join(shares)})"
 
 
-def _print_figures(rows: dict[tuple[str, str], list[_Count]]) -> None:
+def _print_figures(rows: dict[tuple[str, Any], list[_Count]]) -> None:
     """Sum up the rows, of which those that turn most people away come first."""
     usable = {key: row for key, row in rows.items() if key[0] != _BARELY_USABLE}
     for title, keys in (
@@ -141,7 +141,8 @@ def cameras(manifests: list[str], model: Path | None = None) -> None:
         groups = [rest], [fit], [replace(rest, second=None)], [table[~table.live]], attacks, [masks]
         worn = [_in_room(masks, fit)] if len(fit) else []
         rows[key] = [_count(bundle, new, *group) for group in (*groups, worn)]
-        print(f"| {' | '.join(map(str, (' '.join(key), *rows[key], remark)))} |", flush=True)
+        name = f"{key[0]} {key[1]}"
+        print(f"| {' | '.join(map(str, (name, *rows[key], remark)))} |", flush=True)
     _print_figures(rows)
 
 

@@ -20,8 +20,9 @@ _NEAR_MISS = 0.5
 """A face within this share of the margins shows that other frames will cross a threshold."""
 _MAX_NEW_EXEMPLARS = 256
 _MIN_RECAPTURES, _MAX_RECAPTURES = 32, 64
-_ROUTING_REACH, _MAX_ROUTING_LIFT = 0.85, 5
-"""The first of two stages learns only to save time, so it takes less risk than the last."""
+_ROUTING_REACH, _MAX_ROUTING_LIFT = (0.7, 0.85), 5
+"""The first of two stages learns only to save time, so its radii are these shares of the full ones.
+The face view's is the smaller, since a face that this stage finds clear skips the mask head."""
 _ROUTING_MARGIN = 0.5
 
 
@@ -65,7 +66,7 @@ def _taught(
         chosen.live[:, None], (short + MARGINS).clip(0), (short - MARGINS).clip(max=0) * (1, 0, 0)
     )
     refused = recaptures[(shortfalls(plain, recaptures, index) > 0).any(1)].stages[index]
-    reach = _ROUTING_REACH if stage.second else 1
+    reach = np.array(_ROUTING_REACH if stage.second else (1, 1))
     seen = np.array([(s.last if index else s).views for s in chosen.scores(plain)], int)
     features, added = chosen.stages[index].features, []
     for views in np.unique(seen).tolist():
@@ -73,7 +74,7 @@ def _taught(
         for is_live in (True, False):
             rows = (seen == views) & (chosen.live == is_live)
             parts = features[rows, :views], lifts[rows]
-            added.append(new_exemplars(stage, *parts, bounds if is_live else None, reach))
+            added.append(new_exemplars(stage, *parts, bounds if is_live else None, reach[:views]))
     return _with_stage(bundle, index, with_exemplars(stage, added, faces.stages[index]))
 
 
@@ -151,7 +152,8 @@ def learn_site(
     if all(new.refit is old.refit for new, old in zip(result.stages, start.stages, strict=True)):
         return start, [*notes, "The doubtful faces are too like the other class to be learnt."]
     notes.append(
-        f"Learnt from {faces.live.sum():,} live faces and {(~faces.live).sum():,} attacks."
+        f"Learnt from {faces.live.sum():,} live faces and {(~faces.live).sum():,} attacks. "
+        "The bundle holds features of these faces, so guard it as you would the footage."
     )
     if len(recaptures):
         before, after = (count_let_in(each, recaptures) for each in (bundle, result))

@@ -68,8 +68,8 @@ def new_exemplars(
     stage: Bundle,
     features: NDArray[np.floating],
     lifts: NDArray[np.floating],
-    recaptures: NDArray[np.floating] | None = None,
-    reach: float = 1,
+    recaptures: NDArray[np.floating] | None,
+    reach: NDArray[np.floating],
 ) -> Exemplars:
     """Make exemplars that end, in each view, before the other class's nearest remembered face.
 
@@ -79,7 +79,7 @@ def new_exemplars(
         lifts: Their (M, LIFTS) lifts.
         recaptures: For live faces, the features of their synthetic attacks that the stage refuses,
             of which each radius takes in only a few. With None, the faces are attacks.
-        reach: Scales every radius, and is at most 1.
+        reach: For each view, a factor of at most 1 on its radii.
     """
     centres = directions(features)
     others = _remembered(stage, features.shape[1], is_live=recaptures is None)
