@@ -172,10 +172,13 @@ def test_a_stream_refuses_settings_that_would_have_no_effect(clip, detector, giv
 def test_a_batch_gives_each_frame_its_own_detectors_scores(cascade, portrait):
     clear = edgefas.Detector(with_limits(cascade, live_logit=-2, max_distance=1e6), "cpu")
     strict, frame = at_strictness(clear, "strict"), as_frame(portrait)
-    detectors = [clear, edgefas.Detector(TOY, "cpu"), strict, clear]
-    found = score_in_batches([(detector, Search(frame)) for detector in detectors])
+    detectors = [clear, edgefas.Detector(TOY, "cpu"), strict]
+    found = score_in_batches(
+        [(detector, Search(frame)) for detector in detectors] + [(clear, None)]
+    )
+    assert found.pop() is None
     assert found == [detector.scores(frame) for detector in detectors]
-    assert [scores.second is not None for (scores,) in found] == [False, False, True, False]
+    assert [scores.second is not None for (scores,) in found] == [False, False, True]
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@
 
 import weakref
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class FrameUploader:
             address = cuda().device_address(pixels.ctypes.data)
             if address:
                 view = DeviceView(address, pixels.shape, pixels.strides, pixels.dtype, None, pixels)
-                return replace(frame, pixels=view)
+                return Frame(view, frame.format)
         return frame
 
     def send(self, frames: Sequence[Frame]) -> list[Frame]:
@@ -64,7 +63,7 @@ class FrameUploader:
             view = DeviceView(
                 address - low, pixels.shape, pixels.strides, pixels.dtype, None, self._buffers[0]
             )
-            sent[index] = replace(sent[index], pixels=view)
+            sent[index] = Frame(view, sent[index].format)
             address += size
         cuda().synchronize(self.stream)
         self._held[0] = [(weakref.ref(frames[index]), sent[index]) for index, *_ in on_host]
