@@ -45,7 +45,7 @@ from edgefas.pipeline.views import Views
 FORMAT_VERSION = 2
 STARTER = Path(__file__).with_name("models") / "starter.edgefas"
 _SECOND = "second/"
-_TEXT_BYTES = 1 << 20
+_TEXT_BYTES = _SAMPLE_BYTES = 1 << 20
 _ANY_RATIO_BYTES, _MAX_RATIO = 100_000_000, 10
 _FLOAT = np.dtype("<f4")
 # zipfile raises all of these for a file that is cut short or has a byte changed.
@@ -242,7 +242,7 @@ class Bundle:
         with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
             for name, data in self._members().items():
                 # A new ZipInfo has a fixed date, so equal bundles give equal files.
-                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+                archive.writestr(zipfile.ZipInfo(name), data, _compression_for(data))
 
     @classmethod
     def load(cls, path: StrPath | None = None) -> "Bundle":
@@ -273,6 +273,13 @@ class Bundle:
             raise ModelError(
                 f"{path} is damaged or is not an edgefas bundle ({cause}). Copy or export it again."
             ) from error
+
+
+def _compression_for(data: bytes) -> int:
+    """Leave a member as it is if it hardly shrinks, since to unpack it would slow every start."""
+    sample = data[len(data) // 2 :][:_SAMPLE_BYTES]
+    is_dense = len(zlib.compress(sample)) > 0.75 * _SAMPLE_BYTES
+    return zipfile.ZIP_STORED if is_dense else zipfile.ZIP_DEFLATED
 
 
 def _member(archive: zipfile.ZipFile, name: str, max_bytes: int) -> bytes:

@@ -137,3 +137,13 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path):
         file.write(b"new")
         raise KeyboardInterrupt
     assert [p.read_bytes() for p in tmp_path.iterdir()] == [b"old"]
+
+
+def test_only_members_that_shrink_well_are_compressed(tmp_path):
+    stage, size = Bundle.load().stages[-1], 3 << 20
+    dense = np.random.default_rng(0).bytes(size)
+    for network, method in ((dense, zipfile.ZIP_STORED), (bytes(size), zipfile.ZIP_DEFLATED)):
+        replace(stage, network=network).save(path := tmp_path / "a.edgefas")
+        with zipfile.ZipFile(path) as archive:
+            assert archive.getinfo("network.onnx").compress_type == method
+        assert Bundle.load(path).network == network
