@@ -268,9 +268,11 @@ def test_the_default_clock_runs_forwards():
     assert first.id == second.id and 0 < second.time - first.time < 60
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_100_000_frames():
     """Each of the 2,000 visits turns live and gets a picture."""
-    tracker, sizes, live = edgefas.Tracker(Scripted()), [], 0
+    detector = Scripted()
+    tracker, sizes, live = edgefas.Tracker(detector), [], 0
     frames = visit("L" * 6 + " " * 44)
     for number in range(100_000):
         if number in (90_000, 91_000, 99_950):  # Tracing is slow, so only the end is traced.
@@ -278,6 +280,7 @@ def test_memory_is_flat_over_100_000_frames():
             sizes.append(tracemalloc.get_traced_memory()[0])
         tracks = tracker.update(frames[number % 50], number / 3)
         live += any(track.is_live for track in tracks)
+        detector.searched.clear()  # The stand-in's own log would grow.
     tracemalloc.stop()
     assert live >= 2_000 and sizes[2] - sizes[1] < 50_000
 

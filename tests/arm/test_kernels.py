@@ -12,6 +12,7 @@ SOURCES = [Path(__file__).with_name("kernels.cpp"), *CSRC.glob("*/*_cpu.cpp")]
 FLAGS = ["-std=c++17", "-O3", "-ffp-contract=fast", "-pthread", "-static", f"-I{CSRC}"]
 
 
+@pytest.mark.slow
 def test_arm_gives_the_same_results(tmp_path):
     if not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")):
         pytest.skip("needs aarch64-linux-gnu-g++ and qemu-aarch64")

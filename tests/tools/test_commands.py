@@ -91,7 +91,7 @@ def test_saving_keeps_every_picture_apart_and_every_original(cli, photos):
         (["predict", "."], "holds no images"),
         (["predict", "a.jpg", "--model", __file__], "not an edgefas bundle"),
         (["evaluate", "missing.csv"], "No such file"),
-        (["train", "."], "folders named by class"),
+        pytest.param(["train", "."], "folders named by class", marks=pytest.mark.heavy),
         (["calibrate", ".", "-o", "out"], "no images or videos"),
         (["calibrate", ".", "-o", "out", "--reject-rate", "5"], "reject_rate"),
         (["export"], "Give pictures"),
