@@ -1,5 +1,6 @@
 """Judges the frames of many cameras in batches, and spreads the batches over the CPU's cores."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +11,8 @@ from edgefas.backends.base import Backend, Search
 from edgefas.detector import Detector
 from edgefas.pipeline.scores import FaceScores
 
-_FRAMES_PER_THREAD = 4
-"""With more, the first frame of a batch would wait too long for the last one's verdict."""
+_MAX_FRAMES_PER_THREAD, _ROUND_SECONDS = 4, 0.06
+"""A round's first frame waits for the last one's verdict, so a slow machine takes fewer frames."""
 _Job, _Result = TypeVar("_Job"), TypeVar("_Result")
 
 
@@ -45,15 +46,17 @@ class JudgingThreads:
 
     Args:
         runner: The back end.
-
-    Attributes:
-        round_size: The most frames to give it at once.
     """
 
     def __init__(self, runner: Backend) -> None:
         self._count = 1 if runner.batch > 1 else available_cores()
-        self.round_size = max(runner.batch, _FRAMES_PER_THREAD * self._count)
+        self._batch, self._frames_per_thread = runner.batch, 1
         self._pool = ThreadPoolExecutor(self._count, "edgefas-judge")
+
+    @property
+    def round_size(self) -> int:
+        """The most frames that the next round should have."""
+        return max(self._batch, self._frames_per_thread * self._count)
 
     def run(
         self, judge: Callable[[Sequence[_Job]], list[_Result]], jobs: Sequence[_Job]
@@ -69,13 +72,18 @@ class JudgingThreads:
         """
         if not jobs:
             return []
-        count = min(self._count, len(jobs))
+        count, started = min(self._count, len(jobs)), time.monotonic()
         own, *others = (
             jobs[len(jobs) * part // count : len(jobs) * (part + 1) // count]
             for part in range(count)
         )
         futures = [self._pool.submit(judge, batch) for batch in others]
-        return judge(own) + [result for future in futures for result in future.result()]
+        results = judge(own) + [result for future in futures for result in future.result()]
+        # One quick round says little, since a frame that is not judged costs almost nothing.
+        is_slow = time.monotonic() - started > _ROUND_SECONDS
+        grown = min(self._frames_per_thread + 1, _MAX_FRAMES_PER_THREAD)
+        self._frames_per_thread = 1 if is_slow else grown
+        return results
 
     def close(self) -> None:
         """End the threads, once they have finished their batches."""

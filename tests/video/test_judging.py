@@ -1,5 +1,6 @@
 """Many cameras on a CPU, and frames that no network reads."""
 
+import itertools
 import threading
 from types import SimpleNamespace
 
@@ -26,9 +27,19 @@ def test_each_core_takes_a_batch_at_the_same_time(cores, batch, cameras, sizes, 
         seen.append(len(jobs))
         return list(jobs)
 
-    assert cameras <= threads.round_size
     assert threads.run(judge, range(cameras)) == list(range(cameras)) and sorted(seen) == sizes
     threads.close()
+
+
+def test_rounds_grow_while_they_are_quick_and_shrink_after_a_slow_one(monkeypatch):
+    clock = itertools.accumulate([0, 0.01] * 4 + [0, 0.5])
+    monkeypatch.setattr(judging, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    monkeypatch.setattr(judging, "available_cores", lambda: 16)
+    threads, sizes = judging.JudgingThreads(SimpleNamespace(batch=1)), []
+    for _ in range(5):
+        threads.run(list, [0])
+        sizes.append(threads.round_size)
+    assert sizes == [32, 48, 64, 64, 16]
 
 
 @pytest.mark.parametrize("cores", [1, 16])
