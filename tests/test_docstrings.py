@@ -16,6 +16,7 @@ from edgefas.bundle import STARTER
 from edgefas.diagnostics.scenes import demo_portrait
 from tests.toy_stages import TOY
 
+pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[1]
 SECTION = re.compile(r"^Example:\n((?:    .*\n|\n)+)", re.M)
 NEEDS_GPU = re.compile(r"DeviceView|pinned_empty")

@@ -43,6 +43,7 @@ def collect(folder, video, detector):
 
 
 @pytest.mark.parametrize("frames", [30, 240], ids=["it ends", "it stays"])
+@pytest.mark.slow
 def test_an_uncertain_track_is_one_entry_that_reads_back_as_it_was_seen(
     tmp_path, portrait, doubter, frames
 ):

@@ -164,6 +164,7 @@ def test_a_damaged_bundle_is_not_taken_up(serve, doubter, photo):
     assert face["reason"] == "unfamiliar"
 
 
+@pytest.mark.slow
 def test_each_camera_has_its_own_settings_and_reloads_its_own_model(serve, tmp_path, portrait):
     config, reviews = write_mixed_site(tmp_path, portrait, frames=900), tmp_path / "reviews"
     server = serve("--config", config, "--review", reviews)

@@ -148,6 +148,7 @@ def test_doctor(cli):
     assert cli("doctor", "--model", "missing").status == 2
 
 
+@pytest.mark.slow
 def test_bench(cli, tmp_path):
     cases = ["--size=480p", "--faces=0", "--faces=8", "--batch=2", "--backend=cpu", "--seconds=0"]
     none, crowd = cli("bench", *cases, "--json", "--plot", tmp_path / "plot.png").records

@@ -23,6 +23,7 @@ from edgefas.video.sinks.lines import LineWriter
 from tests import sandbox
 from tests.video import rig
 
+pytestmark = pytest.mark.slow
 EDGEFAS = [sys.executable, "-m", "edgefas"]
 
 
