@@ -105,8 +105,10 @@ def test_the_face_is_returned_only_if_it_is_asked_for_and_live(server, clip, toy
 
 
 def test_one_picture_or_a_late_second_person_is_not_live(server, frames, portrait):
-    pair = cv2.imencode(".png", np.hstack([next(rig.swaying(portrait, 1))] * 2))[1].tobytes()
-    for sent, reason in (([frames[0]] * 40, "frozen"), ([*frames, pair, pair], "several_faces")):
+    # The frames keep one size, since a new size is a reason of its own.
+    wide = (np.hstack([f, f * (n >= 20)]) for n, f in enumerate(rig.swaying(portrait, 24)))
+    joined = [cv2.imencode(".png", frame)[1].tobytes() for frame in wide]
+    for sent, reason in (([frames[0]] * 40, "frozen"), (joined, "several_faces")):
         answer = server.http.post("/v1/verify", json={"frames": list(map(text, sent)), "fps": 15})
         assert (answer.json()["is_live"], answer.json()["reason"]) == (False, reason)
 
