@@ -82,12 +82,13 @@ class Targets(Schema):
     apcer: tuple[Share, Share] = (0.02, 0.02)
     """The share of attacks that may pass (attack presentation classification error rate, APCER).
 
-    The first value is for a face alone, and the second for a face with its surroundings.
+    The first value is for a face alone, and the second for a face with its surroundings. With
+    two stages, each may pass this share.
     """
     reject_rate: Share = 0.03
     """The share of live faces that may be called unfamiliar, or be vetoed by their face view.
 
-    With two stages these faces are not rejected, but passed on to the second.
+    With two stages, unfamiliar faces are not rejected, but passed on to the second.
     """
     mask_rate: Share = 0.005
     """The share of live faces that the second stage may take for masks."""

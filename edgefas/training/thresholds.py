@@ -17,23 +17,23 @@ from edgefas.training.recipe import Targets
 
 _NEVER = 1e6
 """A logit that no face reaches."""
-_ROUTING_ERROR = 0.005
-"""The share of each class that the first stage may decide wrongly. With none, a single odd frame
-would send most faces to the slow second stage."""
+_SPOOF_ERROR = 0.005
+"""The share of live faces that may be called spoofs. With none, a single odd frame would send most
+attacks to the slow second stage."""
 _MAX_SPOOF_LOGIT = -2.0
 """Calling a person a spoof is worse than calling an attack uncertain."""
 _MIN_CLEAR_LOGIT = 2.0
 """A small validation set may hold no hard attack, and a new camera will."""
-_FIRST_STAGE_SHARES = (0.35, 0)
-"""On a face alone the two networks make different mistakes, so their mean is better than either.
-With the surroundings in view, the first adds nothing to the second."""
+_FIRST_STAGE_SHARES = (0.35, 0.2)
+"""The two networks make different mistakes, so a mean is better than either. With the surroundings
+in view the second is much the stronger."""
 _MAX_MASK_LOGIT = 2.0
 """A model that saw no masks gives every face about the same logit, which must not be split."""
 
 
 def _spoof_logit(live: Sequence[FaceScores]) -> float:
     """Return the logit below which a face is a spoof: midway past the lowest few live faces."""
-    return min(-threshold_above([-s.logit for s in live], _ROUTING_ERROR), _MAX_SPOOF_LOGIT)
+    return min(-threshold_above([-s.logit for s in live], _SPOOF_ERROR), _MAX_SPOOF_LOGIT)
 
 
 def deciding_thresholds(
@@ -59,7 +59,7 @@ def deciding_thresholds(
 
 
 def routing_thresholds(
-    live: Sequence[FaceScores], attacks: Sequence[FaceScores], targets: Targets
+    live: Sequence[FaceScores], attacks: Sequence[FaceScores], apcer: float, targets: Targets
 ) -> Thresholds:
     """Set the first stage's thresholds, which decide what is passed on to the second stage.
 
@@ -70,14 +70,16 @@ def routing_thresholds(
     Args:
         live: The scores of the validation split's live faces.
         attacks: The scores of its attacks.
-        targets: Gives the share of live faces that may be passed on as unfamiliar or vetoed.
+        apcer: The share of attacks that may be found clear.
+        targets: Gives the share of live faces that may be passed on as unfamiliar.
     """
-    plain = fit_thresholds(live, attacks, _ROUTING_ERROR, targets.reject_rate)
-    face_logit = np.quantile([s.face_logit for s in live], targets.reject_rate, method="lower")
+    plain = fit_thresholds(live, attacks, apcer, targets.reject_rate)
+    clear_logit = max(plain.live_logit, _MIN_CLEAR_LOGIT)
     return Thresholds(
-        live_logit=max(plain.live_logit, _MIN_CLEAR_LOGIT) if live[0].views > 1 else _NEVER,
+        live_logit=clear_logit if live[0].views > 1 else _NEVER,
         spoof_logit=_spoof_logit(live),
-        min_face_logit=max(float(face_logit), 0),
+        # A worn mask has real surroundings, so the face view must be clear by itself.
+        min_face_logit=clear_logit,
         max_distance=plain.max_distance,
     )
 
@@ -98,7 +100,7 @@ def _stage_with_thresholds(
                 "are too small, dark, grey or blurred. Add better ones."
             )
         if stage.second:
-            thresholds.append(routing_thresholds(live, attacks, targets))
+            thresholds.append(routing_thresholds(live, attacks, apcer, targets))
         elif is_second:
             thresholds.append(deciding_thresholds(live, attacks, apcer, targets))
         else:
