@@ -127,7 +127,8 @@ def desk(tmp_path, monkeypatch, site, clip):
     rows = (f"{path},{path.parts[1]}" for path in Path("site").rglob("*.jpg"))
     Path("manifest.csv").write_text("\n".join(["path,label", *rows]))
     store, jpeg = ReviewStore.create(Path("reviews")), Path("photo.jpg").read_bytes()
-    store.label(add(store, jpeg, box=(115, 82, 90, 112)), "live")
+    for _ in range(6):
+        store.label(add(store, jpeg, box=(115, 82, 90, 112)), "live")
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
