@@ -13,7 +13,8 @@ from edgefas.pipeline.scores import FaceScores
 
 _MAX_FRAMES_PER_THREAD, _ROUND_SECONDS = 4, 0.06
 """A round's first frame waits for the last one's verdict, so a slow machine takes fewer frames."""
-_Job, _Result = TypeVar("_Job"), TypeVar("_Result")
+_Job = TypeVar("_Job")
+_Result = TypeVar("_Result")
 
 
 def score_in_batches(
