@@ -11,7 +11,7 @@ from edgefas.calibration.cases import with_thresholds
 from edgefas.calibration.checks import Baseline, count_let_in
 from edgefas.calibration.screening import scores_as_attack
 from edgefas.fitting.exemplars import MARGINS, new_exemplars, shortfalls, with_exemplars
-from edgefas.fitting.features import FeatureTable
+from edgefas.fitting.features import FeatureTable, spread_rows
 
 Recapture = Callable[[FeatureTable], FeatureTable]
 """A function that makes one synthetic attack from each face of a table, and scores it."""
@@ -24,11 +24,6 @@ _ROUTING_REACH, _MAX_ROUTING_LIFT = (0.7, 0.85), 5
 """The first of two stages learns only to save time, so its radii are these shares of the full ones.
 The face view's is the smaller, since a face that this stage finds clear skips the mask head."""
 _ROUTING_MARGIN = 0.5
-
-
-def _spread(rows: NDArray[np.intp], count: int) -> NDArray[np.intp]:
-    """Pick `count` rows evenly. If there are fewer, some are picked many times."""
-    return rows[np.arange(count) * len(rows) // max(count, 1)]
 
 
 def _doubtful(bundle: Bundle, faces: FeatureTable, index: int) -> NDArray[np.intp]:
@@ -46,7 +41,7 @@ def _doubtful(bundle: Bundle, faces: FeatureTable, index: int) -> NDArray[np.int
         is_narrow &= live & (short[:, 0] < _MAX_ROUTING_LIFT)
     chosen = np.empty(0, np.intp)
     for rows in map(np.flatnonzero, (is_narrow & is_wrong, is_narrow & ~is_wrong)):
-        chosen = np.r_[chosen, _spread(rows, min(len(rows), _MAX_NEW_EXEMPLARS - len(chosen)))]
+        chosen = np.r_[chosen, spread_rows(rows, min(len(rows), _MAX_NEW_EXEMPLARS - len(chosen)))]
     return np.sort(chosen)
 
 
@@ -146,7 +141,7 @@ def learn_site(
 
     people = rows[faces.live[rows]]
     count = min(max(len(people), _MIN_RECAPTURES), _MAX_RECAPTURES)
-    recaptures = recapture(faces[_spread(people, count)]) if len(people) else faces[:0]
+    recaptures = recapture(faces[spread_rows(people, count)]) if len(people) else faces[:0]
     for index, chosen in enumerate(doubtful):
         result = _taught(result, index, faces[chosen], faces, recaptures)
     if all(new.refit is old.refit for new, old in zip(result.stages, start.stages, strict=True)):

@@ -17,6 +17,11 @@ from edgefas.pipeline.scores import Correction, FaceScores, ViewScores, combine_
 from edgefas.results import Face
 
 
+def spread_rows(rows: NDArray[np.intp], count: int) -> NDArray[np.intp]:
+    """Pick `count` of the `rows` evenly. If there are fewer, some are picked many times."""
+    return rows[np.arange(count) * len(rows) // max(count, 1)]
+
+
 def judge_as_detector(policy: Policy, scores: Iterable[FaceScores]) -> list[Face]:
     """Judge faces as a Detector does, which uses the second stage only where the first is in doubt.
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgefas.bundle import Bundle
-from edgefas.fitting.features import FeatureTable
+from edgefas.fitting.features import FeatureTable, spread_rows
 from edgefas.graphs.networks import CONTEXT_LOGIT, LOGIT, VARIANCE, logit_columns
 from edgefas.pipeline.boxes import faces_from_boxes
 from edgefas.pipeline.scores import FaceScores, ViewScores, combine_views
@@ -54,8 +54,7 @@ def select_known_live(
     """
     rows, _ = table.case(bundle, views, of_last_stage)
     rows = rows[table.live[rows]]
-    count = min(len(rows), _MAX_LIVE)
-    rows = rows[np.arange(count) * len(rows) // max(count, 1)]
+    rows = spread_rows(rows, min(len(rows), _MAX_LIVE))
     return _numbers(table[rows], bundle, views, of_last_stage)
 
 
