@@ -18,7 +18,8 @@ from edgefas.pipeline.frames import Color
 from edgefas.results import Face, Hint, TruthError, Verdict, plain_fields
 from edgefas.video.tracking.liveness import ENDED
 from edgefas.video.tracking.pictures import BestPicture
-from edgefas.video.tracking.tracker import SEARCH_SECONDS, CameraTracker, TrackState
+from edgefas.video.tracking.state import TrackState
+from edgefas.video.tracking.tracker import SEARCH_SECONDS, CameraTracker
 
 
 @dataclass(frozen=True)

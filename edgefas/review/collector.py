@@ -15,7 +15,7 @@ from edgefas.review.store import CALLED_SPOOF, ReviewStore, StoredPicture, Uncer
 from edgefas.video.events import Event, TrackEvent
 from edgefas.video.sinks.outbox import Outbox
 from edgefas.video.stream import Snapshot
-from edgefas.video.tracking.tracker import Sighting
+from edgefas.video.tracking.state import Sighting
 
 _MAX_PICTURES = 5
 _PICTURE_SECONDS = 0.2

@@ -20,7 +20,8 @@ from edgefas.video.sources.naming import Sources, is_file, name_sources
 from edgefas.video.sources.reader import Disconnection, Reader, TimedFrame
 from edgefas.video.tracking.alerts import UnfamiliarAlert
 from edgefas.video.tracking.orientation import RotationCheck
-from edgefas.video.tracking.tracker import CameraTracker, Sighting
+from edgefas.video.tracking.state import Sighting
+from edgefas.video.tracking.tracker import CameraTracker
 from edgefas.video.zones import as_zone
 
 log = logging.getLogger(__name__)

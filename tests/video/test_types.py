@@ -7,7 +7,7 @@ import pytest
 import edgefas
 from edgefas.video.events import CameraEvent, CameraStatus, TrackEvent
 from edgefas.video.stream import Snapshot
-from edgefas.video.tracking.tracker import Sighting
+from edgefas.video.tracking.state import Sighting
 
 
 def holds_any(hint):

@@ -7,7 +7,7 @@ from edgefas.alignment import align_face
 from edgefas.detector import Detector
 from edgefas.pipeline.frames import Color, Frame
 from edgefas.results import Face
-from edgefas.video.tracking.tracker import TrackState
+from edgefas.video.tracking.state import TrackState
 
 _ENOUGH_PIXELS, _ENOUGH_SHARPNESS, _ENOUGH_BRIGHTNESS = 160, 0.45, 80
 _MIN_GAIN = 1.03
